@@ -1,0 +1,1 @@
+"""What every layer shares. Only `network` and `batch` import torch."""

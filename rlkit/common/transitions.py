@@ -1,0 +1,58 @@
+"""The one record of experience, which collectors yield and storages take."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import numpy as np
+
+from rlkit.common.codec import Leaves
+
+
+@dataclass(slots=True)
+class Transitions:
+    """Real environment steps, one a row. Nobody writes to these arrays, so they can be shared.
+
+    Each environment's rows are in time order, but one may appear twice or not at all.
+    Observations and actions are raw: what the environment gave and took.
+    """
+
+    obs: Leaves
+    action: Leaves
+    reward: np.ndarray  # float32
+    next_obs: Leaves  # at an episode's end, its true final observation
+    terminated: np.ndarray  # bool
+    truncated: np.ndarray  # bool
+    env: np.ndarray  # int64: which environment made the row
+    first: np.ndarray  # bool: `obs` starts an episode, even if the row before did not end one
+    mask: np.ndarray | None = None  # bool (rows, mask width), for environments that give masks
+    next_mask: np.ndarray | None = None  # all true where a final observation allows no action
+    extras: dict[str, np.ndarray] = field(default_factory=dict)  # from the actor, like log_prob
+
+    def __len__(self) -> int:
+        return len(self.reward)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "Transitions":
+        return _combine([self], lambda arrays: arrays[0][rows])
+
+    @staticmethod
+    def concatenate(parts: Sequence["Transitions"]) -> "Transitions":
+        return _combine(parts, np.concatenate)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {item.name: getattr(self, item.name) for item in fields(self)}
+
+    @staticmethod
+    def from_state_dict(state: Mapping[str, Any]) -> "Transitions":
+        return Transitions(**state)
+
+
+def _combine(parts: Sequence[Transitions], merge: Callable[[Any], np.ndarray]) -> Transitions:
+    def column(values: Sequence[Any]) -> Any:
+        if isinstance(values[0], list):
+            return [merge(leaf) for leaf in zip(*values, strict=True)]
+        if isinstance(values[0], dict):
+            return {key: merge([value[key] for value in values]) for key in values[0]}
+        return None if values[0] is None else merge(values)
+
+    return Transitions(*(column([getattr(p, f.name) for p in parts]) for f in fields(Transitions)))

@@ -1,0 +1,1 @@
+"""Modules that exploit experience: encoders, policies and storages."""

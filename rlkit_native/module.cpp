@@ -1,0 +1,13 @@
+// The extension's entry point. Each topic folder has its own bindings.
+#include <pybind11/pybind11.h>
+
+namespace rlkit {
+void bind_nn(pybind11::module_ module);
+void bind_replay(pybind11::module_ module);
+}  // namespace rlkit
+
+PYBIND11_MODULE(rlkit_native, module) {
+  module.doc() = "rlkit's C++ kernels. Use them through rlkit.kernels.";
+  rlkit::bind_nn(module.def_submodule("nn", "Networks, acting, losses, optimisation, returns."));
+  rlkit::bind_replay(module.def_submodule("replay", "Replay rings and sum trees."));
+}

@@ -1,0 +1,1 @@
+target_sources(rlkit_native PRIVATE nn/bindings.cpp)

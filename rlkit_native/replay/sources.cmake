@@ -1,0 +1,1 @@
+target_sources(rlkit_native PRIVATE replay/bindings.cpp)

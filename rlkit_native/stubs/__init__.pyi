@@ -1,0 +1,2 @@
+from . import nn as nn
+from . import replay as replay

@@ -1,0 +1,38 @@
+import os
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+import pytest
+import torch
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
+)
+settings.load_profile("seeded")
+torch.set_num_threads(1)
+
+
+@pytest.fixture(params=["native", "reference"])
+def backend(request):
+    """Runs the test once on the C++ kernels and once on their references."""
+    from rlkit.kernels import kernels_available, references
+
+    if request.param == "reference":
+        with references():
+            yield request.param
+    elif kernels_available():
+        yield request.param
+    elif os.environ.get("RLKIT_NATIVE") == "0":
+        pytest.skip("RLKIT_NATIVE=0")
+    else:
+        pytest.fail("rlkit_native is not built")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("no CUDA device")
