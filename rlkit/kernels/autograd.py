@@ -1,0 +1,106 @@
+"""Native kernels as nodes of torch's graph.
+
+A kernel's result is an ordinary tensor, and `loss.backward()` passes through it. Torch's engine
+costs more than a small network's arithmetic, though, so `backward` walks the native nodes itself
+and calls the engine only for what is left.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rlkit.kernels.backend import why_not_native
+
+Gradients: TypeAlias = Sequence[np.ndarray | None]
+#: Maps the outputs' gradients to the inputs'. With its flag set, it may instead add a parameter's
+#: gradient straight to `.grad` and leave it out of the result.
+Pullback: TypeAlias = Callable[[Sequence[np.ndarray], bool], Gradients]
+
+
+def runs_natively(tensor: Tensor) -> bool:
+    """Whether kernels are on and can read `tensor`. Tracers pass subclasses, which they cannot."""
+    return (
+        why_not_native() is None
+        and type(tensor) is Tensor
+        and tensor.is_cpu
+        and tensor.dtype is torch.float32
+    )
+
+
+def array(tensor: Tensor) -> np.ndarray:
+    """A view of a CPU tensor."""
+    return (tensor.detach() if tensor.requires_grad else tensor).numpy()
+
+
+def optional_array(tensor: Tensor | None) -> np.ndarray | None:
+    return None if tensor is None else tensor.numpy()
+
+
+def attach(outputs: Sequence[np.ndarray], pullback: Pullback, *inputs: Tensor) -> Sequence[Tensor]:
+    """A kernel's outputs as tensors that depend on `inputs` through `pullback`."""
+    return _apply((outputs, pullback, inputs), *inputs)
+
+
+class _Kernel(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, call: Any, *inputs: Tensor) -> tuple[Tensor, ...]:
+        ctx.native_call = call
+        return tuple(map(torch.from_numpy, call[0]))
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        if torch.is_grad_enabled():
+            raise RuntimeError(
+                "Native kernels have no second derivative. "
+                "Compute this loss inside `with rlkit.kernels.references():`."
+            )
+        results = ctx.native_call[1]([array(grad) for grad in grads], False)
+        return None, *(None if r is None else torch.from_numpy(r) for r in results)
+
+
+# Function.apply spends microseconds on support for functorch, which these nodes do not offer.
+_apply = super(torch.autograd.Function, _Kernel).apply  # type: ignore[misc]
+
+
+def backward(loss: Tensor) -> None:
+    """Does what `loss.backward()` does."""
+    if not hasattr(loss.grad_fn, "native_call"):
+        loss.backward()
+        return
+    waiting: dict[Any, dict[int, np.ndarray]] = {loss.grad_fn: {loss.output_nr: _ONE}}
+    roots, root_grads = [], []
+    while waiting:
+        # Taking the newest node first lets a shared one gather all its gradients before it runs.
+        node = max(waiting, key=_age) if len(waiting) > 1 else next(iter(waiting))
+        received = waiting.pop(node)
+        outputs, pullback, inputs = node.native_call
+        grads = [received[i] if i in received else np.zeros_like(o) for i, o in enumerate(outputs)]
+        for tensor, grad in zip(inputs, pullback(grads, True), strict=False):
+            if grad is None or not tensor.requires_grad:
+                continue
+            source = tensor.grad_fn
+            if hasattr(source, "native_call"):
+                slots, slot = waiting.setdefault(source, {}), tensor.output_nr
+                slots[slot] = slots[slot] + grad if slot in slots else grad
+            elif source is None and tensor.grad is not None:
+                tensor.grad.numpy()[...] += grad
+            else:
+                roots.append(tensor)
+                root_grads.append(torch.from_numpy(grad))
+    if roots:
+        torch.autograd.backward(roots, root_grads)
+
+
+def scaled(grad: np.ndarray, by: np.ndarray) -> np.ndarray:
+    """For a loss's pullback: its gradient times that of whatever the loss went into."""
+    return grad if by is _ONE else grad * by
+
+
+def _age(node: Any) -> int:
+    return node._sequence_nr()
+
+
+_ONE = np.ones((), np.float32)

@@ -1,0 +1,49 @@
+"""rlkit's own modules. They register by import path, so that listing them loads no torch."""
+
+from typing import TYPE_CHECKING
+
+from rlkit.plugin.hookspecs import hookimpl
+
+if TYPE_CHECKING:
+    from rlkit.plugin.catalog import Registry
+
+_BUILTIN = {
+    ("agent", "rlkit.agent"): [
+        ("ppo", "PPO", "Proximal policy optimisation, for any action space"),
+        ("dqn", "DQN", "Double, n-step deep Q-learning, for discrete actions"),
+        ("sac", "SAC", "Soft actor-critic, for bounded continuous actions"),
+    ],
+    ("encoder", "rlkit.xploit.encoder"): [
+        ("identity", "IdentityEncoder", "The observation, flattened"),
+        ("mlp", "MlpEncoder", "Linear layers that the heads share"),
+        ("mnih_cnn", "MnihCnnEncoder", "The convolutional network of Mnih et al. 2015"),
+        ("combined", "CombinedEncoder", "One encoder for each part of a Dict or Tuple"),
+    ],
+    ("policy", "rlkit.xploit.policy"): [
+        ("actor_critic", "ActorCritic", "An actor and a state-value critic"),
+        ("q_network", "QNetwork", "One value for each action"),
+        ("actor_twin_critic", "ActorTwinCritic", "An actor and two action-value critics"),
+    ],
+    ("storage", "rlkit.xploit.storage"): [
+        ("rollout", "RolloutStorage", "The latest rollout, for on-policy agents"),
+        ("uniform", "UniformReplay", "Replay, sampled uniformly"),
+        ("prioritized", "PrioritizedReplay", "Replay, sampled by TD error"),
+        ("hot_cold", "HotColdReplay", "Replay in RAM and on disk, sampled by surprise"),
+    ],
+    ("distribution", "rlkit.xplore.distribution"): [
+        ("categorical", "Categorical", "A softmax over Discrete actions"),
+        ("multi_categorical", "MultiCategorical", "A softmax for each MultiDiscrete choice"),
+        ("bernoulli", "Bernoulli", "A coin for each MultiBinary flag"),
+        ("diagonal_gaussian", "DiagonalGaussian", "A Gaussian with a learned, fixed-in-state σ"),
+        ("squashed_normal", "SquashedNormal", "A Gaussian through tanh, for bounded actions"),
+        ("joint", "Joint", "One distribution for each part of a Dict or Tuple"),
+        ("epsilon_greedy", "EpsilonGreedy", "The best action, or with chance ε a random one"),
+    ],
+}
+
+
+@hookimpl
+def rlkit_register(registry: "Registry") -> None:
+    for (kind, package), modules in _BUILTIN.items():
+        for name, attribute, summary in modules:
+            registry.add(kind, name, f"{package}:{attribute}", summary=summary)

@@ -1,0 +1,92 @@
+"""Modules and options as JSON, for checkpoints and config files."""
+
+import math
+from collections.abc import Mapping
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+
+from rlkit.common.errors import ConfigError
+from rlkit.common.module import Module
+from rlkit.common.schedules import Schedule, parse_schedule
+from rlkit.plugin import registry
+
+
+def make_module(kind: str, spec: str | Mapping[str, Any]) -> Module:
+    """An unbuilt module from its name, or from {"name": ..., option: value, ...}."""
+    options = {"name": spec} if isinstance(spec, str) else dict(spec)
+    name = options.pop("name", None)
+    if not isinstance(name, str):
+        raise ConfigError(f"The {kind} {spec!r} needs a name, one of {registry.names(kind)}.")
+    return registry.get(kind, name)(**options)
+
+
+def module_to_json(module: Module) -> dict[str, Any]:
+    """The module's registered name and config. The name is None if it has none."""
+    cls = type(module)
+    entry = registry.find(module.kind, cls)
+    if entry is None or any(_unnamed(value) for value in module.config.values()):
+        return {"kind": module.kind, "name": None, "class": module.summary().partition("(")[0]}
+    config = {key: to_json(v, f"{cls.__name__}'s {key}") for key, v in module.config.items()}
+    return {"kind": module.kind, "name": entry.name, "plugin": entry.plugin, "config": config}
+
+
+def module_from_json(data: Mapping[str, Any]) -> Module:
+    return resolve(data["kind"], data["name"], data["plugin"])(**from_json(data["config"]))
+
+
+def resolve(kind: str, name: str, plugin: str) -> Any:
+    """What a checkpoint names: the same plugin's if it is here, or else any with that name."""
+    providers = [entry.plugin for entry in registry.entries(kind) if entry.name == name]
+    if not providers:
+        raise ConfigError(
+            f"The {kind} {name!r} comes from {plugin}, and is not registered here. "
+            "Install or register it."
+        )
+    return registry.get(kind, f"{plugin}:{name}" if plugin in providers else name)
+
+
+def to_json(value: Any, what: str) -> Any:
+    """An option's value as JSON that `from_json` turns back into it. `what` names it in errors."""
+    if isinstance(value, np.generic | np.ndarray):
+        value = value.tolist()
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"float": str(value)}
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, PurePath):
+        return str(value)
+    if isinstance(value, Schedule):
+        return value.to_json()
+    if isinstance(value, Module):
+        return module_to_json(value)
+    if isinstance(value, list | tuple):
+        return [to_json(item, what) for item in value]
+    if isinstance(value, Mapping) and all(isinstance(key, str) for key in value):
+        return {key: to_json(item, what) for key, item in value.items()}
+    raise ConfigError(
+        f"{what} is {value!r:.80}, which cannot be saved. "
+        "Options must be numbers, text, schedules or modules, or lists and dicts of them."
+    )
+
+
+def from_json(data: Any) -> Any:
+    if isinstance(data, list):
+        return [from_json(item) for item in data]
+    if not isinstance(data, dict):
+        return data
+    if set(data) == {"float"} and isinstance(data["float"], str):
+        return float(data["float"])
+    if set(data) == {"kind", "name", "plugin", "config"}:
+        return module_from_json(data)
+    return parse_schedule(data) or {key: from_json(item) for key, item in data.items()}
+
+
+def _unnamed(value: Any) -> bool:
+    """Whether an option holds a network that only its owner can supply again."""
+    if isinstance(value, Module):
+        return module_to_json(value)["name"] is None
+    if isinstance(value, Mapping | list | tuple):
+        return any(map(_unnamed, value.values() if isinstance(value, Mapping) else value))
+    return hasattr(value, "named_parameters")
