@@ -1,0 +1,228 @@
+"""The reference for the replay ring, which defines what the C++ one does."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from rlkit.common.errors import StorageError
+from rlkit.kernels.replay.layout import LINK, MAX_ENVS, Column, Layout
+
+Stack = tuple[bytes, ...]  # equal frames are one object, so Python's counts are the pool's
+
+
+class Ring:
+    """The newest `capacity` rows, each named by a serial number that counts from 0.
+
+    Every row has a link. Only the newest `resident` keep their columns too: a tiered storage moves
+    the others' elsewhere, and still follows episodes through them.
+    """
+
+    def __init__(self, layout: Layout, capacity: int, resident: int) -> None:
+        self._layout, self._capacity, self._resident = layout, capacity, resident
+        self.added = 0
+        self._links = np.zeros(capacity, LINK)
+        self._columns: list[Any] = [
+            {} if column.depth else np.zeros((resident, *column.shape), column.dtype)
+            for column in layout.columns
+        ]
+        self._tails: dict[int, tuple[int, bytes]] = {}  # an env's last row, and its next_obs
+
+    def __len__(self) -> int:
+        return min(self.added, self._capacity)
+
+    def add(
+        self,
+        columns: Sequence[np.ndarray],
+        reward: np.ndarray,
+        terminated: np.ndarray,
+        truncated: np.ndarray,
+        env: np.ndarray,
+        first: np.ndarray,
+    ) -> None:
+        """Appends rows, linking each to its env's previous one if it really continues it."""
+        layout, rows = self._layout, len(reward)
+        if len(columns) != len(layout.columns):
+            raise StorageError(f"A row has {len(layout.columns)} columns, but got {len(columns)}.")
+        columns = [_fit(*pair, rows) for pair in zip(columns, layout.columns, strict=True)]
+        reward = _fit(reward, Column(np.dtype(np.float32), ()), rows)
+        env = _fit(env, Column(np.dtype(np.int64), ()), rows)
+        terminated, truncated, first = (
+            _fit(flag, Column(np.dtype(bool), ()), rows) for flag in (terminated, truncated, first)
+        )
+        if (bad := (env < 0) | (env >= MAX_ENVS)).any():
+            raise StorageError(f"Envs are numbered from 0 to {MAX_ENVS - 1}, not {env[bad][0]}.")
+
+        leaves, split = len(layout.obs), layout.split
+        for i, source in enumerate(env.tolist()):
+            row, serial = [column[i] for column in columns], self.added
+            last, seen = self._tails.get(source, (-1, b""))
+            gap = 0
+            if last >= 0 and serial - last < self._capacity and not first[i]:
+                link = self._links[last % self._capacity]
+                if not (link["terminated"] or link["truncated"]) and seen == _join(row[:leaves]):
+                    gap = link["next"] = serial - last
+            new = 0, gap, source, reward[i], terminated[i], truncated[i], first[i]
+            self._links[serial % self._capacity] = new
+            self._tails[source] = serial, _join(row[split : split + leaves])
+            self._write(row, last if serial - last < self._resident else -1)
+            self.added += 1
+
+    def _write(self, row: list[Any], last: int) -> None:
+        """Stores the next row's columns, sharing frames with the resident row `last`, or -1."""
+        for leaf in self._layout.pooled:
+            depth, after = self._layout.obs[leaf].depth, self._layout.split + leaf
+            seen = self._columns[after][last % self._resident] if last >= 0 else ()
+            row[leaf] = _share(row[leaf], depth, seen, shifts=(0,))
+            row[after] = _share(row[after], depth, row[leaf], shifts=(1, 0))
+        for column, value in zip(self._columns, row, strict=True):
+            column[self.added % self._resident] = value
+
+    def draw(self, fractions: np.ndarray) -> np.ndarray:
+        """The rows that lie at `fractions` of the way from the oldest to the newest."""
+        fractions, held = as_fractions(fractions), len(self)
+        if not held:
+            raise StorageError("There are no rows to draw from.")
+        return self.added - held + np.minimum((fractions * held).astype(np.int64), held - 1)
+
+    def gather(
+        self, serials: np.ndarray, n_step: int, gamma: float
+    ) -> tuple[list[np.ndarray], np.ndarray, np.ndarray, np.ndarray]:
+        """The n-step transitions that start at `serials`: columns, reward, discount and last row.
+
+        Over the k ≤ n steps that are linked, reward = Σ γ^i r_i, and discount = γ^k, or 0 if the
+        last terminated. What would come from a row that is not resident is zero.
+        """
+        serials = as_serials(serials, self.added - len(self), self.added)
+        last, links = serials.copy(), self._links[serials % self._capacity]
+        reward, discount = links["reward"].astype(np.float64), np.full(len(serials), float(gamma))
+        for _ in range(n_step - 1):
+            going = links["next"] > 0
+            if not going.any():
+                break
+            last += links["next"]
+            links = self._links[last % self._capacity]
+            reward[going] += discount[going] * links["reward"][going]
+            discount[going] *= gamma
+        discount[links["terminated"] > 0] = 0
+        split = self._layout.split
+        columns = [self._read(c, serials if c < split else last) for c in range(len(self._columns))]
+        return columns, reward.astype(np.float32), discount.astype(np.float32), last
+
+    def _read(self, at: int, serials: np.ndarray) -> np.ndarray:
+        dtype, shape, depth = self._layout.columns[at]
+        slots, stored = serials % self._resident, self._columns[at]
+        if depth:
+            data = bytearray().join(frame for slot in slots.tolist() for frame in stored[slot])
+            values = np.frombuffer(data, dtype).reshape(-1, *shape)
+        else:
+            values = stored[slots]
+        if self._resident < self._capacity:
+            values[serials < self.added - self._resident] = 0
+        return values
+
+    def links(self, serials: np.ndarray) -> np.ndarray:
+        """Each row's `LINK`. None points to a row that has been overwritten."""
+        oldest = self.added - len(self)
+        serials = as_serials(serials, oldest, self.added)
+        links = self._links[serials % self._capacity]
+        links["previous"][serials - links["previous"] < oldest] = 0
+        return links
+
+    def pack(self, serials: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
+        """Resident rows as records of bytes, and each pool's frames in order of first use."""
+        layout = self._layout
+        serials = as_serials(serials, max(self.added - self._resident, 0), self.added)
+        slots = serials % self._resident
+        records = np.zeros((len(slots), layout.record.itemsize), np.uint8)
+        fields = layout.fields(records)
+        for field, column, stored in zip(fields, layout.columns, self._columns, strict=True):
+            if not column.depth:
+                field[...] = stored[slots]
+        pools = []
+        for leaf in layout.pooled:
+            used: dict[int, tuple[int, bytes]] = {}
+            for row, slot in enumerate(slots.tolist()):
+                for at in (leaf, layout.split + leaf):
+                    stack = self._columns[at][slot]
+                    fields[at][row] = [used.setdefault(id(f), (len(used), f))[0] for f in stack]
+            data = bytearray().join(frame for _, frame in used.values())
+            pools.append(np.frombuffer(data, np.uint8).reshape(-1, layout.obs[leaf].frame_bytes))
+        return records, pools
+
+    def tails(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each env, its last row (or -1) and the bytes of that row's next observation."""
+        envs = max(self._tails, default=-1) + 1
+        serials = np.full(envs, -1, np.int64)
+        seen = np.zeros((envs, sum(column.nbytes for column in self._layout.obs)), np.uint8)
+        for env, (serial, data) in self._tails.items():
+            serials[env], seen[env] = serial, np.frombuffer(data, np.uint8)
+        return serials, seen
+
+    def restore(
+        self,
+        added: int,
+        links: np.ndarray,
+        records: np.ndarray,
+        pools: Sequence[np.ndarray],
+        tail_serials: np.ndarray,
+        tail_obs: np.ndarray,
+    ) -> None:
+        """Fills an empty ring from what `links`, `pack` and `tails` gave. See `load_ring`."""
+        layout, self.added = self._layout, added
+        self._links[np.arange(added - len(links), added) % self._capacity] = links
+        slots = np.arange(added - len(records), added) % self._resident
+        fields = layout.fields(records)
+        for field, column, stored in zip(fields, layout.columns, self._columns, strict=True):
+            if not column.depth:
+                stored[slots] = field
+        for leaf, pool in zip(layout.pooled, pools, strict=True):
+            frames = [frame.tobytes() for frame in pool]
+            for at in (leaf, layout.split + leaf):
+                for slot, ids in zip(slots.tolist(), fields[at].tolist(), strict=True):
+                    self._columns[at][slot] = tuple(frames[i] for i in ids)
+        for env, serial in enumerate(tail_serials.tolist()):
+            self._tails[env] = serial, tail_obs[env].tobytes()
+
+
+def as_serials(serials: np.ndarray, start: int, stop: int) -> np.ndarray:
+    """`serials` as a vector of int64, each from `start` up to but not including `stop`."""
+    serials = as_vector(serials, np.int64)
+    if (bad := (serials < start) | (serials >= stop)).any():
+        raise StorageError(f"There is no row {serials[bad][0]}: rows are in [{start}, {stop}).")
+    return serials
+
+
+def as_fractions(fractions: np.ndarray) -> np.ndarray:
+    fractions = as_vector(fractions, np.float64)
+    if not ((fractions >= 0) & (fractions <= 1)).all():
+        raise StorageError("Fractions must be from 0 to 1.")
+    return fractions
+
+
+def as_vector(values: np.ndarray, dtype: type) -> np.ndarray:
+    vector: np.ndarray = np.asarray(values, dtype)
+    if vector.ndim != 1:
+        raise StorageError(f"An array must have one axis, but has {vector.ndim}.")
+    return vector
+
+
+def _fit(values: np.ndarray, column: Column, rows: int) -> np.ndarray:
+    array = np.asarray(values, column.dtype)
+    if array.shape != (wanted := (rows, *column.shape)):
+        raise StorageError(f"An array must have shape {wanted}, but has {array.shape}.")
+    return array
+
+
+def _join(leaves: Sequence[np.ndarray]) -> bytes:
+    return b"".join([leaf.tobytes() for leaf in leaves])
+
+
+def _share(value: np.ndarray, depth: int, known: Stack, shifts: tuple[int, ...]) -> Stack:
+    """Cuts `value` into frames. Frame j is `known[j + shift]`, or frame j − 1, if it equals it."""
+    stack: list[bytes] = []
+    for j, part in enumerate(value.reshape(depth, -1)):
+        frame = part.tobytes()
+        likely = [known[j + shift] for shift in shifts if j + shift < len(known)] + stack[-1:]
+        stack.append(next((other for other in likely if other == frame), frame))
+    return tuple(stack)
