@@ -99,6 +99,20 @@ class ActionCodec(Codec):
             columns.append(value)
         return xp.join(columns) if self.nested else columns[0]
 
+    def uniform(self, rng: np.random.Generator, rows: int, mask: np.ndarray | None) -> np.ndarray:
+        """Policy actions drawn evenly from those allowed; from [-1, 1] where unbounded."""
+        if mask is not None:
+            ranks = np.where(mask, rng.random(mask.shape), -1)
+            groups = np.split(ranks, self._group_starts[1:], axis=1)
+            return np.stack([group.argmax(1) for group in groups], 1).astype(np.float32)
+        columns = [
+            rng.integers(leaf.choices, size=(rows, leaf.size))
+            if leaf.choices
+            else rng.uniform(-1, 1, (rows, leaf.size))
+            for leaf in self.leaves
+        ]
+        return np.concatenate(columns, axis=1, dtype=np.float32)
+
     def mask_row(self, mask: Any) -> np.ndarray:
         """One environment's mask as flat booleans. It may come flat, or as one array per choice."""
         if not self.mask_width:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import singledispatch
+from functools import cached_property, singledispatch
 from typing import Any, Literal
 
 import numpy as np
@@ -27,21 +27,28 @@ class Leaf:
     low: np.ndarray
     high: np.ndarray
 
-    @property
+    @cached_property
     def size(self) -> int:
         return math.prod(self.shape)
 
-    @property
+    @cached_property
     def choices(self) -> tuple[int, ...]:
         """For each value of a leaf that is not a Box, how many choices it has."""
         if self.kind == "Box":
             return ()
         return tuple((self.high.astype(np.int64) - self.low + 1).reshape(-1).tolist())
 
-    @property
+    @cached_property
     def is_image(self) -> bool:
         """Whether this is a Box of bytes with two or more axes."""
         return self.kind == "Box" and self.dtype == np.uint8 and len(self.shape) >= 2
+
+    @property
+    def float_shape(self) -> tuple[int, ...]:
+        """The shape in which an encoder gets this leaf. Choices are one-hot."""
+        if self.kind in ("Discrete", "MultiDiscrete"):
+            return (sum(self.choices),)
+        return self.shape or (1,)
 
     @property
     def layout(self) -> tuple[Any, ...]:

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rlkit.common.network import is_hooked
 from rlkit.kernels.autograd import Gradients, array, attach, runs_natively
 from rlkit.kernels.backend import native, why_not_native
 
@@ -59,7 +60,8 @@ class Mlp(nn.Module):
 
     def kernel(self) -> Callable[[np.ndarray], np.ndarray] | None:
         """`forward` on NumPy arrays, for acting. It holds until the parameters move."""
-        view = self._current_view() if why_not_native() is None else None
+        usable = why_not_native() is None and not is_hooked(self)
+        view = self._current_view() if usable else None
         return view.kernel.forward if view else None
 
     def why_not_native(self) -> str | None:
@@ -68,7 +70,7 @@ class Mlp(nn.Module):
         for layer in self._linears():
             if type(layer) is not nn.Linear or set(layer._parameters) != {"weight", "bias"}:
                 return "a layer is not a plain Linear"
-            if layer._forward_hooks or layer._forward_pre_hooks or layer._backward_hooks:
+            if is_hooked(layer) or layer._backward_hooks:
                 return "a layer has a hook"
         for parameter in self.parameters():
             if not parameter.is_cpu or parameter.dtype is not torch.float32:

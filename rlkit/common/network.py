@@ -1,0 +1,91 @@
+"""The base of modules that have weights, and what moves arrays in and out of them."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rlkit.common.actions import Arrays
+from rlkit.common.module import Context, Module
+
+Kernel = Callable[..., Any]
+
+
+class Network(nn.Module, Module):  # type: ignore[misc]
+    """A module that is also a torch module. Its `setup` runs with torch's generator seeded."""
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def bind(self, context: Context) -> Self:
+        with seeded(context.seed):
+            super().bind(context)
+        return self.to(context.device)
+
+    def kernel(self) -> Kernel | None:
+        """What this module does when acting, as a function on NumPy arrays; None if it has none."""
+        return None
+
+
+def kernel_of(network: Network, *methods: str) -> Kernel | None:
+    """The network's kernel, unless a subclass or a hook has changed the methods it stands for."""
+    changed = any(name in vars(network) for name in methods) or is_hooked(network)
+    return None if changed or not _kernel_is_current(type(network), methods) else network.kernel()
+
+
+def is_hooked(module: nn.Module) -> bool:
+    return bool(module._forward_hooks or module._forward_pre_hooks)
+
+
+@cache
+def _kernel_is_current(cls: type, methods: tuple[str, ...]) -> bool:
+    for ancestor in cls.__mro__:
+        if "kernel" in vars(ancestor):
+            return True
+        if any(name in vars(ancestor) for name in methods):
+            break
+    return False
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seeds torch's global CPU generator for the enclosed code alone."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield
+
+
+def to_tensor(array: np.ndarray, device: str) -> Tensor:
+    tensor = torch.from_numpy(array)
+    return tensor if device == "cpu" else tensor.to(device)
+
+
+def to_tensors(state: Mapping[str, Any]) -> dict[str, Any]:
+    """A state dict as a checkpoint returns it, made ready for `load_state_dict`."""
+    return {k: torch.from_numpy(v) if isinstance(v, np.ndarray) else v for k, v in state.items()}
+
+
+class Tensors(Arrays):
+    """Torch's spelling of the action codec's operations."""
+
+    def __init__(self, device: str) -> None:
+        self.device = device
+
+    def constant(self, value: np.ndarray) -> Tensor:
+        return torch.tensor(value.tolist(), dtype=torch.float32, device=self.device)
+
+    def cast(self, array: Tensor, dtype: np.dtype) -> Tensor:
+        return array.to(_TORCH_DTYPES[dtype])
+
+    def clip(self, array: Tensor, low: Tensor, high: Tensor) -> Tensor:
+        return torch.minimum(torch.maximum(array, low), high)
+
+    def join(self, arrays: Sequence[Tensor]) -> Tensor:
+        return torch.cat(list(arrays), 1)
+
+
+_TORCH_DTYPES = {np.dtype(code): getattr(torch, np.dtype(code).name) for code in "?bBhHiIlLqQefd"}

@@ -1,0 +1,25 @@
+"""The heads of on-policy agents."""
+
+from torch import Tensor
+
+from rlkit.common.module import Context
+from rlkit.common.network import Kernel
+from rlkit.xploit.policy.base import Policy
+
+
+class ActorCritic(Policy):
+    """An actor and a state-value critic, which share only the encoder."""
+
+    def setup(self, context: Context) -> None:
+        self.actor = self.head(context.head_dim).orthogonal(last_gain=0.01)
+        self.critic = self.head(1).orthogonal(last_gain=1)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.actor(features)
+
+    def value(self, features: Tensor) -> Tensor:
+        """V(s), as (B, 1)."""
+        return self.critic(features)
+
+    def kernel(self) -> Kernel | None:
+        return self.actor.kernel()

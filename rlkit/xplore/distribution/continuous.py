@@ -1,0 +1,70 @@
+"""Distributions over Box actions. They work in policy units, where the bounds are ±1."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rlkit.common.errors import SpaceError
+from rlkit.common.module import Context
+from rlkit.common.network import Kernel
+from rlkit.kernels.acting import acting_kernel
+from rlkit.kernels.distributions import gaussian_act, gaussian_score, squashed_act
+from rlkit.xplore.distribution.base import Distribution, Stochastic
+
+
+class DiagonalGaussian(Stochastic):
+    """A Gaussian whose σ is learned but the same in every state. Bounds clip its samples."""
+
+    def __init__(self, initial_log_std: float = 0.0) -> None:
+        super().__init__()
+        self.initial_log_std = initial_log_std
+
+    def setup(self, context: Context) -> None:
+        self.require("Box", nested=True)
+        self.head_dim = context.action.width
+        self.log_std = nn.Parameter(torch.full((self.head_dim,), self.initial_log_std))
+
+    def noise(self, rng: np.random.Generator, rows: int) -> np.ndarray:
+        return rng.standard_normal((rows, self.head_dim), np.float32)
+
+    def forward(
+        self, params: Tensor, noise: Tensor | None = None, mask: Tensor | None = None
+    ) -> Sequence[Tensor]:
+        return gaussian_act(params, self.log_std, noise)
+
+    def score(self, params: Tensor, action: Tensor, mask: Tensor | None = None) -> Sequence[Tensor]:
+        return gaussian_score(params, self.log_std, action)
+
+    def kernel(self) -> Kernel | None:
+        act, log_std = acting_kernel("gaussian_act"), self.log_std.detach().numpy()
+        return (lambda params, noise, mask: act(params, log_std, noise)) if act else None
+
+    def metrics(self) -> dict[str, float]:
+        return {"action_std": self.log_std.detach().exp().mean().item()}
+
+
+class SquashedNormal(Distribution):
+    """tanh of a Gaussian whose mean and σ both depend on the state. Samples carry gradients."""
+
+    def setup(self, context: Context) -> None:
+        self.require("Box", nested=True)
+        if unbounded := context.action.unbounded():
+            raise SpaceError(
+                f"SquashedNormal maps onto the action's bounds, but {unbounded[0]} lacks some. "
+                "Give the Box finite bounds, or use PPO."
+            )
+        self.head_dim = 2 * context.action.width
+
+    def noise(self, rng: np.random.Generator, rows: int) -> np.ndarray:
+        return rng.standard_normal((rows, self.head_dim // 2), np.float32)
+
+    def forward(
+        self, params: Tensor, noise: Tensor | None = None, mask: Tensor | None = None
+    ) -> Sequence[Tensor]:
+        return squashed_act(params, noise)
+
+    def kernel(self) -> Kernel | None:
+        act = acting_kernel("squashed_act")
+        return (lambda params, noise, mask: act(params, noise)) if act else None

@@ -1,0 +1,45 @@
+"""Exploration for Q-learning."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from torch import Tensor
+
+from rlkit.common.module import Context
+from rlkit.common.network import Kernel
+from rlkit.common.options import ScheduledFraction
+from rlkit.common.schedules import value_at
+from rlkit.kernels.acting import acting_kernel
+from rlkit.kernels.distributions import epsilon_greedy_act
+from rlkit.xplore.distribution.base import Distribution
+
+
+class EpsilonGreedy(Distribution):
+    """The best allowed action, or with chance ε any allowed one. Left out, ε is the agent's."""
+
+    def __init__(self, epsilon: ScheduledFraction | None = None) -> None:
+        super().__init__()
+
+    def setup(self, context: Context) -> None:
+        self.require("Discrete")
+        self.head_dim = context.action.mask_width
+        self.schedule = self.inherit("epsilon", 0.05)
+
+    def epsilon(self) -> float:
+        clock = self.context.clock
+        return value_at(self.schedule, clock.steps if clock else 0)
+
+    def noise(self, rng: np.random.Generator, rows: int) -> np.ndarray:
+        return rng.random((rows, 2), np.float32)
+
+    def forward(
+        self, params: Tensor, noise: Tensor | None = None, mask: Tensor | None = None
+    ) -> Sequence[Tensor]:
+        return epsilon_greedy_act(params, noise, mask, self.epsilon())
+
+    def kernel(self) -> Kernel | None:
+        act = acting_kernel("epsilon_greedy_act")
+        return (lambda q, noise, mask: act(q, noise, mask, self.epsilon())) if act else None
+
+    def metrics(self) -> dict[str, float]:
+        return {"epsilon": self.epsilon()}
