@@ -1,5 +1,0 @@
-#include <pybind11/pybind11.h>
-
-namespace rlkit {
-void bind_nn(pybind11::module_) {}
-}  // namespace rlkit
