@@ -1,0 +1,56 @@
+"""The `rlkit` command. Nothing here imports torch until a command needs an agent."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+import rlkit
+from rlkit.cli import listing, trained, training
+from rlkit.cli.output import note, show_warning
+from rlkit.common.errors import RlkitError
+
+__all__ = ["main"]
+
+app = typer.Typer(
+    help="Train, evaluate and export reinforcement learning agents.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command("train")(training.train)
+app.command("resume")(training.resume)
+app.command("eval")(trained.evaluate)
+app.command("export")(trained.export)
+app.command("modules")(listing.modules)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"rlkit {rlkit.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _global_options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    pass
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Runs one command and exits. An RlkitError is a message and status 2; a bug is a traceback."""
+    with warnings.catch_warnings():
+        warnings.showwarning = show_warning
+        try:
+            app(arguments, prog_name="rlkit")
+        except RlkitError as error:
+            note(f"Error: {error}")
+            sys.exit(2)

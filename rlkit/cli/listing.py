@@ -1,0 +1,87 @@
+"""`rlkit modules`: what is registered, and what each one takes."""
+
+import dataclasses
+import inspect
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Any
+
+import typer
+from rich.console import Console
+from rich.table import Table
+
+from rlkit.cli.settings import fold
+from rlkit.common.errors import ConfigError, suggest
+from rlkit.plugin import Entry, registry
+
+
+def modules(
+    name: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[NAME]", help="An agent or module to show the options of, or a kind to list."
+        ),
+    ] = None,
+) -> None:
+    """List the agents and modules, or show the options of one."""
+    # A broken plugin is reported as a warning when the registry first loads.
+    entries = [entry for kind in registry.kinds for entry in registry.entries(kind)]
+    wanted = None if name is None else fold(name)
+    named = [entry for entry in entries if entry.name == wanted]
+    for entry in named:
+        _show(entry)
+    if wanted is None or wanted in registry.kinds:
+        _list([entry for entry in entries if wanted in (None, entry.kind)])
+    elif not named:
+        choices = [*registry.kinds, *(entry.name for entry in entries)]
+        raise ConfigError(
+            f"There is no agent, module or kind {name!r}. "
+            f"{suggest(wanted, choices, most=0) or 'List them with `rlkit modules`.'}"
+        )
+
+
+def _list(entries: Sequence[Entry]) -> None:
+    if not entries:
+        print("None is installed.")
+        return
+    rows = [(entry.kind, entry.name, _summary(entry)) for entry in entries]
+    _print_table(("Kind", "Name", "What it is"), rows)
+
+
+def _show(entry: Entry) -> None:
+    print(f"{entry.name} ({entry.kind}): {_summary(entry)}")
+    target = entry.load()
+    defaults = _defaults(target.Options if entry.kind == "agent" else target)
+    if not defaults:
+        print("It has no options.")
+        return
+    prefix = "" if entry.kind == "agent" else f"{entry.kind}."
+    _print_table(("Option", "Default"), [(prefix + key, text) for key, text in defaults.items()])
+
+
+def _summary(entry: Entry) -> str:
+    return entry.summary + ("" if entry.plugin == "rlkit" else f" (from {entry.plugin})")
+
+
+def _defaults(target: Any) -> dict[str, str]:
+    """Each option's default, in a form that --set takes."""
+    fields = dataclasses.fields(target) if dataclasses.is_dataclass(target) else ()
+    made = {f.name: f.default_factory() for f in fields if callable(f.default_factory)}
+    return {
+        name: "(required)"
+        if option.default is option.empty
+        else str(made.get(name, option.default))
+        for name, option in inspect.signature(target).parameters.items()
+        if option.kind not in (option.VAR_KEYWORD, option.VAR_POSITIONAL)
+    }
+
+
+def _print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    table = Table(*headings, box=None, pad_edge=False)
+    for column in table.columns:
+        column.overflow = "fold"
+    for row in rows:
+        table.add_row(*row)
+    console = Console(markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = 200  # one line each, for grep
+    console.print(table)

@@ -1,0 +1,134 @@
+"""`rlkit train` and `rlkit resume`."""
+
+import re
+import shlex
+import signal
+import time
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from rlkit.cli.arguments import to_arguments
+from rlkit.cli.config_file import read_config
+from rlkit.cli.output import note, typed_as
+from rlkit.cli.parameters import Device, EnvOverride, Folder, allow_local_module, number
+from rlkit.cli.settings import Setting, merge, parse_flag, traced_to
+from rlkit.cli.trained import load
+from rlkit.common.errors import ConfigError
+from rlkit.common.options import Count, declared_options
+from rlkit.plugin import registry
+from rlkit.run.folder import RunFolder, find_checkpoint
+
+DEFAULT_STEPS = 100_000
+
+
+def train(
+    name: Annotated[str, typer.Argument(metavar="AGENT", help="Such as ppo, dqn or sac.")],
+    env: Annotated[str, typer.Argument(metavar="ENV", help="A Gymnasium id, such as CartPole-v1.")],
+    steps: Annotated[
+        str | None,
+        typer.Option(metavar="N", help=f"Environment steps.  [default: {DEFAULT_STEPS:_}]"),
+    ] = None,
+    seed: Annotated[str | None, typer.Option(metavar="S", help="The seed.  [default: 1]")] = None,
+    assignments: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set",
+            metavar="KEY=VALUE",
+            help="An option, slot or slot option: lr=3e-4, storage=hot_cold, "
+            "storage.temperature=0.5. Repeat it for more.",
+        ),
+    ] = None,
+    config: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE.toml", help="Settings in a file. Flags beat it."),
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="The run folder.  [default: runs/AGENT-ENV/TIME]"),
+    ] = None,
+) -> None:
+    """Train a new agent."""
+    settings = _gather(config or [], assignments or [], {"steps": steps, "seed": seed})
+    if out is not None:
+        out = RunFolder.create(out).path  # refuses a taken folder before the slow imports
+    cls = registry.get("agent", name)
+    arguments = to_arguments(settings, declared_options(cls.Options)[0])
+    budget = arguments.pop("steps", DEFAULT_STEPS)
+    if out is None:
+        arguments.setdefault("tag", _tag(name, env))
+    elif "tag" in arguments:
+        raise ConfigError("--out and the setting tag both name the run folder. Keep one of them.")
+    allow_local_module(env)
+    with traced_to(settings):
+        agent = cls(env, run_dir=out, **arguments)
+    with closing(agent):
+        note(f"{agent.describe()}\nTraining for {budget:,} steps in {typed_as(agent.run_dir)}")
+        _train(agent, budget, agent.run_dir, env if ":" in env else None)
+
+
+def resume(
+    folder: Folder,
+    steps: Annotated[
+        str | None,
+        typer.Option(metavar="N", help="Steps to add.  [default: the rest of the run's budget]"),
+    ] = None,
+    env: EnvOverride = None,
+    device: Device = "auto",
+) -> None:
+    """Continue a run from its checkpoint."""
+    more = None if steps is None else number("--steps", steps, Count)
+    checkpoint = find_checkpoint(folder)
+    is_a_runs = checkpoint.name == "checkpoint" and RunFolder.holds_run(checkpoint.parent)
+    home = checkpoint.parent if is_a_runs else checkpoint
+    with closing(load(home, env, device)) as agent:
+        budget = more or agent.target_steps - agent.steps
+        if budget <= 0:
+            print(f"{typed_as(home)} is finished, at {agent.steps:,} steps. Add more with --steps.")
+            return
+        note(f"Resuming {typed_as(home)} at step {agent.steps:,}, for {budget:,} more")
+        _train(agent, budget, home, env)
+
+
+def _gather(files: list[Path], assignments: list[str], own: dict[str, str | None]) -> list[Setting]:
+    """Every setting given. Each file beats the one before it, and flags beat them all."""
+    flags = [setting for assignment in assignments for setting in parse_flag(assignment)]
+    for key, text in own.items():
+        if text is not None:
+            flags += parse_flag(f"{key}={text}", origin=f"--{key} {text:.80}")
+    settings: list[Setting] = []
+    for layer in (*map(read_config, files), flags):
+        settings = merge(settings, layer)
+    return settings
+
+
+def _tag(agent: str, env: str) -> str:
+    """A folder name for the pair. An id such as ALE/Pong-v5 holds marks that a name cannot."""
+    return re.sub(r"[^\w.-]+", "-", f"{agent.lower()}-{env}")[:100].strip(".-")
+
+
+def _train(agent: Any, steps: int, home: Path, env: str | None) -> None:
+    """Trains, and leaves a checkpoint in `home` even when stopped."""
+    where = typed_as(home) + (f" --env {shlex.quote(env)}" if env else "")
+    before, started = agent.steps, time.perf_counter()
+    try:
+        metrics = agent.train(steps)
+    except (KeyboardInterrupt, SystemExit) as stop:
+        _save_without_run_folder(agent, home)
+        note(f"Stopped at step {agent.steps:,}. Continue with: rlkit resume {where}")
+        if isinstance(stop, KeyboardInterrupt):
+            raise typer.Exit(128 + signal.SIGINT) from None
+        raise
+    seconds = time.perf_counter() - started
+    _save_without_run_folder(agent, home)
+    print(f"Trained {agent.steps - before:,} steps in {seconds:.1f} s, to step {agent.steps:,}.")
+    if (recent := metrics.get("episode_return")) is not None:
+        print(f"Mean return of the latest training episodes: {recent:.1f}")
+    print(f"Saved in {typed_as(home)}. Score it with: rlkit eval {where}")
+
+
+def _save_without_run_folder(agent: Any, home: Path) -> None:
+    if agent.run_dir is None:
+        agent.save(home)
