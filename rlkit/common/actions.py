@@ -84,7 +84,7 @@ class ActionCodec(Codec):
                 value = xp.clip(value, xp.constant(part.limits[0]), xp.constant(part.limits[1]))
                 if leaf.dtype.kind != "f":
                     value = value.round()
-            leaves.append(xp.cast(value, leaf.dtype).reshape(-1, *leaf.shape))
+            leaves.append(xp.cast(value.reshape(-1, *leaf.shape), leaf.dtype))
         return leaves
 
     def encode(self, leaves: Sequence[Any], xp: Arrays = NUMPY) -> Any:

@@ -39,6 +39,10 @@ _BUILTIN = {
         ("joint", "Joint", "One distribution for each part of a Dict or Tuple"),
         ("epsilon_greedy", "EpsilonGreedy", "The best action, or with chance ε a random one"),
     ],
+    ("exporter", "rlkit.deploy.exporters"): [
+        ("onnx", "OnnxExporter", "One ONNX file, checked against the actor"),
+        ("engine", "EngineExporter", "A TensorRT engine, and a JSON file that describes it"),
+    ],
 }
 
 
