@@ -1,0 +1,77 @@
+"""What can be learned about an environment by looking at it and its wrappers."""
+
+from typing import Any
+
+import gymnasium as gym
+from gymnasium import wrappers
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv, VectorWrapper
+
+from rlkit.common.errors import ConfigError
+
+_SIMULATORS = ("gymnasium.envs.", "minigrid.")
+_KEEP_OBSERVATIONS = (
+    gym.ActionWrapper,
+    gym.RewardWrapper,
+    gym.vector.VectorActionWrapper,
+    gym.vector.VectorRewardWrapper,
+    wrappers.NormalizeReward,
+    wrappers.OrderEnforcing,
+    wrappers.PassiveEnvChecker,
+    wrappers.RecordEpisodeStatistics,
+    wrappers.RecordVideo,
+    wrappers.TimeLimit,
+    wrappers.vector.DictInfoToList,
+    wrappers.vector.NormalizeReward,
+    wrappers.vector.RecordEpisodeStatistics,
+)
+
+
+def layers(env: gym.Env | VectorEnv) -> list[Any]:
+    """The wrappers of `env` from the outside in, then the environment itself."""
+    found: list[Any] = [env]
+    while isinstance(found[-1], gym.Wrapper | VectorWrapper):
+        found.append(found[-1].env)
+    return found
+
+
+def from_gymnasium(thing: object) -> bool:
+    """Whether its very class is Gymnasium's. A user's subclass may do anything."""
+    return type(thing).__module__.startswith("gymnasium.")
+
+
+def name_of(env: gym.Env | VectorEnv) -> str:
+    core = env.unwrapped
+    return type(core).__name__ if core.spec is None else core.spec.id
+
+
+def is_replayable(env: gym.Env | VectorEnv) -> bool:
+    """Whether this is a simulator, which repeats itself given the same generator and actions."""
+    known = type(env.unwrapped).__module__.startswith(_SIMULATORS)
+    return bool(env.metadata.get("replayable", known))
+
+
+def frame_stack_of(stack: list[Any]) -> int | None:
+    """How many frames an observation stacks, unless a wrapper further out may change them."""
+    for layer in stack:
+        if type(layer) is wrappers.FrameStackObservation:
+            return int(layer.stack_size)
+        if not isinstance(layer, _KEEP_OBSERVATIONS):
+            break
+    return None
+
+
+def autoreset_mode_of(env: VectorEnv) -> AutoresetMode:
+    """The mode that `env` declares. A wrong guess would corrupt every episode, so none is made."""
+    core = env.unwrapped
+    if isinstance(core, SyncVectorEnv | AsyncVectorEnv) and env.metadata is core.metadata:
+        # Some Gymnasium versions share one metadata dict among all the envs of a class.
+        return AutoresetMode(core.autoreset_mode)
+    declared = env.metadata.get("autoreset_mode")
+    try:
+        return AutoresetMode(declared)
+    except ValueError:
+        raise ConfigError(
+            f"{name_of(env)} has {declared!r} for metadata['autoreset_mode'], so its resets cannot "
+            "be told from its steps. Set that to gymnasium.vector.AutoresetMode.NEXT_STEP, "
+            "SAME_STEP or DISABLED."
+        ) from None

@@ -1,0 +1,131 @@
+"""Turns an id or a function into environments, and checks what comes out."""
+
+import importlib
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec, load_env_creator
+from gymnasium.vector import VectorEnv
+
+from rlkit.common.errors import ConfigError, MissingExtraError, RlkitError, suggest
+from rlkit.env.wrappers import Wrapping
+from rlkit.plugin import registry
+
+#: Suites that register their ids when imported: the start of an id, its module and its package.
+SUITES = {
+    "ALE/": ("ale_py", "ale-py"),
+    "BabyAI-": ("minigrid", "minigrid"),
+    "MiniGrid-": ("minigrid", "minigrid"),
+    "dm_control/": ("shimmy", "shimmy[dm-control]"),
+}
+
+
+@dataclass(frozen=True)
+class Maker:
+    """Makes one wrapped environment a call. It can be pickled for a worker process."""
+
+    name: str
+    create: Callable[..., Any]
+    kwargs: Mapping[str, Any]
+    wrappers: tuple[Wrapping, ...]
+
+    def __call__(self, **more: Any) -> gym.Env:
+        kwargs = {**self.kwargs, **more}
+        try:
+            env = self.create(**kwargs)
+        except RlkitError:
+            raise
+        except (ImportError, gym.error.DependencyNotInstalled) as error:
+            raise MissingExtraError(f"{self.name} needs a missing package: {error}") from error
+        except Exception as error:
+            given = f" with env_kwargs {kwargs!r:.200}" if kwargs else ""
+            raise ConfigError(
+                f"{self.name} could not be made{given}. {type(error).__name__}: {error}"
+            ) from error
+        check_env(env, f"What {self.name} returned")
+        for wrap in self.wrappers:
+            env = wrap(env)
+        return env
+
+    def several(self, count: int, made: list[gym.Env]) -> list[gym.Env]:
+        """Adds to `made` until it holds `count` separate environments."""
+        while len(made) < count:
+            env = self()
+            if any(env.unwrapped is other.unwrapped for other in made):
+                raise ConfigError(
+                    f"{self.name} returned the same env twice, and one env cannot play several "
+                    "episodes at once. Make a new env in each call, or use num_envs=1."
+                )
+            made.append(env)
+        return made
+
+
+def check_env(env: Any, what: str) -> None:
+    """Refuses anything but a single environment with Gymnasium's API."""
+    if isinstance(env, VectorEnv):
+        raise ConfigError(f"{what} is a vector env. Pass the vector env itself as the env.")
+    if not isinstance(env, gym.Env) and not hasattr(env, "step"):
+        raise ConfigError(
+            f"{what} is {env!r:.80}, which is not an environment. Pass a Gymnasium id, an Env, "
+            "a VectorEnv, or a function that returns an Env."
+        )
+    if not isinstance(env, gym.Env) or not _takes_seed(env.unwrapped.reset):
+        raise ConfigError(
+            f"{what} is a {type(env).__name__}, which does not have Gymnasium's API. Derive it "
+            "from gymnasium.Env with reset(*, seed, options), or convert an old Gym env with "
+            "the shimmy package."
+        )
+    for name in ("observation_space", "action_space"):
+        if not isinstance(getattr(env, name, None), gym.Space):
+            raise ConfigError(f"{what} has no {name} from gymnasium.spaces. Set one in __init__.")
+
+
+def find_creator(name: str) -> Callable[..., Any]:
+    """The function of env_kwargs that an id or a registered name stands for."""
+    if name not in gym.registry and name in registry.names("env"):
+        return registry.get("env", name)
+    module, _, env_id = name.rpartition(":")
+    if module:
+        _import(module, name, "Install it, or put it on the Python path.")
+    spec = find_spec(env_id)
+    if spec is None:
+        nearest = suggest(env_id, [*gym.registry, *registry.names("env")])
+        advice = nearest or "If a package registers it, write 'package:Id'."
+        raise ConfigError(f"There is no env called {name!r}. {advice}")
+    return partial(gym.make, portable(spec))
+
+
+def find_spec(env_id: str) -> EnvSpec | None:
+    """The spec of an id. The only modules that this may import are those of `SUITES`."""
+    if env_id not in gym.registry:
+        suite = "ALE/" if "NoFrameskip-" in env_id else env_id
+        for start, (module, package) in SUITES.items():
+            if suite.startswith(start):
+                _import(module, env_id, f"Run: pip install '{package}'")
+    return gym.registry.get(env_id)
+
+
+def portable(spec: EnvSpec) -> EnvSpec:
+    """A spec that means the same in a process with another `__main__`."""
+    if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
+        creator: Any = load_env_creator(spec.entry_point)
+        return replace(spec, entry_point=creator)
+    return spec
+
+
+def _import(module: str, name: str, advice: str) -> None:
+    try:
+        importlib.import_module(module)
+    except (ImportError, TypeError) as error:
+        raise MissingExtraError(
+            f"The env {name!r} needs {module}, which cannot be imported ({error}). {advice}"
+        ) from error
+
+
+def _takes_seed(reset: Callable[..., Any]) -> bool:
+    parameters = inspect.signature(reset).parameters.values()
+    return any(p.name == "seed" or p.kind is p.VAR_KEYWORD for p in parameters)

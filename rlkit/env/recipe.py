@@ -1,0 +1,140 @@
+"""Describes an environment as JSON, and reads such a description without trusting it."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import closing
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.envs.registration import EnvSpec
+
+from rlkit.common.errors import ConfigError
+from rlkit.env.layers import is_replayable, layers
+from rlkit.env.makers import find_spec
+from rlkit.env.wrappers import Wrapping, gymnasium_name, gymnasium_wrapper
+from rlkit.plugin import registry
+
+_CHECKS = (gym.wrappers.OrderEnforcing, gym.wrappers.PassiveEnvChecker)
+_TUPLE = "__tuple__"
+# Their options name a module to import, or a folder to write to.
+_UNSAFE = ("GymV21Environment-v0", "GymV26Environment-v0", "RecordVideo")
+
+
+def describe(
+    name: str, kwargs: Mapping[str, Any], wrappers: Iterable[Wrapping]
+) -> dict[str, Any] | None:
+    """The recipe for an id, or None if a wrapper has no name or an option is not JSON."""
+    named = [{**wrapping.options, "name": wrapping.name} for wrapping in wrappers]
+    if any(wrapper["name"] is None for wrapper in named):
+        return None
+    try:
+        return _to_json({"id": name, "kwargs": dict(kwargs), "wrappers": named})
+    except TypeError:
+        return None
+
+
+def describe_instance(env: gym.Env) -> dict[str, Any] | None:
+    """The recipe for what `gym.make` and Gymnasium's wrappers made, or None for anything else."""
+    core, *around = (layer for layer in layers(env)[::-1] if type(layer) not in _CHECKS)
+    registered = gym.registry.get(core.spec.id) if core.spec else None
+    if registered is None or not _makes_just(registered, type(core)):
+        return None
+    defaults = registered.kwargs
+    kwargs = {k: v for k, v in core.spec.kwargs.items() if not _same(v, defaults.get(k, ...))}
+    limit = None
+    if around and type(around[0]) is gym.wrappers.TimeLimit:
+        limit = around.pop(0)._max_episode_steps
+    if limit != registered.max_episode_steps:
+        kwargs["max_episode_steps"] = limit or -1
+    if not all(hasattr(layer, "_saved_kwargs") for layer in around):
+        return None
+    wrappers = [Wrapping(gymnasium_name(type(w)), type(w), w._saved_kwargs) for w in around]
+    return describe(registered.id, kwargs, wrappers)
+
+
+def any_altered(envs: list[gym.Env]) -> bool:
+    """Whether simulators of one recipe differ from a new one, as after `env.gravity = 20`.
+
+    Other envs are not made a second time just to find out.
+    """
+    core = envs[0].unwrapped
+    if core.spec is None or not is_replayable(envs[0]):
+        return False
+    with closing(type(core)(**core.spec.kwargs)) as new:
+        return any(
+            not _same(value, getattr(env.unwrapped, name, None))
+            for name, value in vars(new).items()
+            if isinstance(value, int | float | str | np.number | np.ndarray | gym.Space)
+            for env in envs
+        )
+
+
+def read(data: Any) -> tuple[str, dict[str, Any], list[dict[str, Any]]]:
+    """The id, env_kwargs and wrappers in a recipe. Using them runs no code that it chose."""
+    try:
+        recipe = _from_json(data)
+        name, kwargs, wrappers = recipe["id"], dict(recipe["kwargs"]), list(recipe["wrappers"])
+        env_id = name.rpartition(":")[2]
+        wrapper_names = [wrapper["name"] for wrapper in wrappers]
+    except (AttributeError, KeyError, TypeError, ValueError):
+        raise ConfigError(f"{data!r:.120} does not describe an env. Pass the env.") from None
+    if name not in gym.registry and name in registry.names("env"):
+        env_id = name
+    elif env_id in _UNSAFE or find_spec(env_id) is None:
+        raise ConfigError(
+            f"The saved env {name!r} is not among those registered here, and a file may not "
+            "import code. Import what registers it first, or pass the env."
+        )
+    for wrapper in wrapper_names:
+        if wrapper in _UNSAFE or gymnasium_wrapper(wrapper) is None:
+            raise ConfigError(
+                f"The saved env has the wrapper {wrapper!r}, which a file may not apply. "
+                "Pass the env, with its wrappers."
+            )
+    return env_id, kwargs, wrappers
+
+
+def _makes_just(spec: EnvSpec, kind: type) -> bool:
+    """Whether the spec's entry point is this class, and it adds no wrappers of its own."""
+    entry: Any = spec.entry_point
+    if isinstance(entry, str):
+        module, _, name = entry.partition(":")
+        return (
+            name == kind.__name__
+            and kind.__module__.startswith(module)
+            and not spec.additional_wrappers
+        )
+    return entry is kind and not spec.additional_wrappers
+
+
+def _same(a: Any, b: Any) -> bool:
+    try:
+        return bool(np.array_equal(a, b) if isinstance(a, np.ndarray) else a == b)
+    except ValueError:  # arrays inside a container
+        return False
+
+
+def _to_json(value: Any) -> Any:
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, Mapping) and all(type(key) is str for key in value):
+        return {key: _to_json(item) for key, item in value.items()}
+    if type(value) is list:
+        return [_to_json(item) for item in value]
+    if type(value) is tuple:
+        return {_TUPLE: _to_json(list(value))}
+    if value is None or type(value) in (bool, int, str):
+        return value
+    if type(value) is float and np.isfinite(value):
+        return value
+    raise TypeError(value)
+
+
+def _from_json(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_from_json(item) for item in value]
+    if not isinstance(value, Mapping):
+        return value
+    if _TUPLE in value:
+        return tuple(_from_json(value[_TUPLE]))
+    return {key: _from_json(item) for key, item in value.items()}

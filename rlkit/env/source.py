@@ -1,0 +1,204 @@
+"""One object for every way of giving an agent its environments."""
+
+import copy
+import weakref
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
+
+from rlkit.common.errors import ConfigError
+from rlkit.common.options import Count, check_value
+from rlkit.env import recipe
+from rlkit.env.copies import cannot_copy, copy_env, copy_sub_env, freeze_statistics
+from rlkit.env.layers import autoreset_mode_of, frame_stack_of, is_replayable, layers, name_of
+from rlkit.env.makers import Maker, check_env, find_creator
+from rlkit.env.wrappers import Wrapping, parse_wrappers
+
+
+class EnvSource:
+    """Where environments come from: an id, a function, an Env, a list of Envs or a VectorEnv.
+
+    Constructing one makes at most one env, to read its spaces, and resets or steps none.
+    """
+
+    name: str
+    num_envs: int
+    observation_space: gym.Space  # of one env
+    action_space: gym.Space
+    frame_stack: int | None
+    replayable: bool
+
+    def __init__(
+        self,
+        env: Any,
+        *,
+        num_envs: int | None = None,
+        default_num_envs: int = 1,
+        env_kwargs: Mapping[str, Any] | None = None,
+        wrappers: Any = (),
+    ) -> None:
+        #: Makes more envs. None if the user supplied objects, which rlkit never closes.
+        self.maker: Maker | None = None
+        #: A vector env that has to be stepped as a whole.
+        self.vector: VectorEnv | None = None
+        self._envs: list[gym.Env] = []  # the user's, or made here and not yet taken
+        self._taken: list[gym.Env] = []
+        self._recipe: dict[str, Any] | None = None
+        num_envs = check_value("num_envs", num_envs, Count | None)
+        wrappings = parse_wrappers(wrappers)
+        if not isinstance(env_kwargs, Mapping | None):
+            raise ConfigError(f"env_kwargs must be a dict, but got {env_kwargs!r:.80}.")
+
+        is_object = hasattr(env, "step") and not isinstance(env, type)
+        if isinstance(env, str) or (callable(env) and not is_object):
+            self.num_envs = num_envs or default_num_envs
+            self._use_maker(env, dict(env_kwargs or {}), wrappings)
+            return
+        if isinstance(env, VectorEnv):
+            self._use_vector(env, wrappings)
+        else:
+            self._use_objects(env if isinstance(env, list) and env else [env], wrappings)
+        if env_kwargs or num_envs not in (None, self.num_envs):
+            given = "env_kwargs" if env_kwargs else f"num_envs={num_envs}"
+            raise ConfigError(
+                f"{given} cannot take effect: {self.name} came as {self.num_envs} ready-made "
+                "env(s). Pass an id, or a function that makes an env."
+            )
+
+    def to_json(self) -> dict[str, Any] | None:
+        """How to make one of these envs again, or None if that takes code."""
+        return copy.deepcopy(self._recipe)
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any], *, num_envs: int | None) -> "EnvSource":
+        """The inverse of `to_json`. It imports and calls nothing of the file's choosing."""
+        name, kwargs, wrappers = recipe.read(data)
+        return cls(name, num_envs=num_envs, env_kwargs=kwargs, wrappers=wrappers)
+
+    def fresh(self, render_mode: str | None = None) -> gym.Env:
+        """A new env like these that shares nothing with them. The caller closes it."""
+        in_use = self._taken + self._envs
+        if self.vector is not None:
+            env = copy_sub_env(self.vector)
+        elif self.maker is None:
+            env = copy_env(self._envs[0])
+        else:
+            by_keyword = render_mode in self._render_modes and self._has_id
+            env = self.maker(render_mode=render_mode) if by_keyword else self.maker()
+            if any(env.unwrapped is other.unwrapped for other in in_use):
+                raise cannot_copy(self.name, "its function returns the same env every time")
+        freeze_statistics(env, in_use[0] if in_use else None)
+        if render_mode not in (None, env.render_mode):
+            if render_mode not in (modes := env.metadata.get("render_modes", ())):
+                env.close()
+                raise ConfigError(
+                    f"{self.name} cannot render as {render_mode!r}: its metadata['render_modes'] "
+                    f"is {list(modes)}."
+                )
+            env.unwrapped.render_mode = render_mode
+        return env
+
+    def borrow(self) -> list[gym.Env]:
+        """All `num_envs` single envs. They stay with this source, to be used again."""
+        if self.maker is not None:
+            self.maker.several(self.num_envs, self._envs)
+        for index, env in enumerate(self._envs):
+            check_spaces(env, index, self.observation_space, self.action_space)
+        return list(self._envs)
+
+    def take(self) -> list[gym.Env]:
+        """Like `borrow`, but envs that `maker` made become the caller's to close."""
+        envs = self.borrow()
+        if self.maker is not None:
+            self._taken = envs
+            self._envs.clear()
+        return envs
+
+    def close(self) -> None:
+        """Closes the envs that were made here and not taken. More are made when needed."""
+        if self.maker is not None:
+            close_all(self._envs)
+
+    def _use_maker(self, env: Any, kwargs: dict[str, Any], wrappers: tuple[Wrapping, ...]) -> None:
+        if isinstance(env, str):
+            self.maker = Maker(env, find_creator(env), kwargs, wrappers)
+            self._recipe = recipe.describe(env, kwargs, wrappers)
+        else:
+            label = getattr(env, "__name__", type(env).__name__)
+            self.maker = Maker(f"The function {label}", env, kwargs, wrappers)
+        self._envs.append(self.maker())
+        weakref.finalize(self, close_all, self._envs)
+        self._inspect(self._envs[0])
+        self._render_modes = tuple(self._envs[0].metadata.get("render_modes", ()))
+        self._has_id = isinstance(env, str) and env.rpartition(":")[2] in gym.registry
+        if isinstance(env, str):
+            self.name = env
+
+    def _use_objects(self, envs: list[Any], wrappers: tuple[Wrapping, ...]) -> None:
+        for env in envs:
+            check_env(env, "The env")
+            for wrap in wrappers:
+                env = wrap(env)
+            self._envs.append(env)
+        if len({id(env.unwrapped) for env in envs}) < len(envs):
+            raise ConfigError(
+                "The same env was given twice, and one env cannot play several episodes at once. "
+                "Make a new env for each."
+            )
+        self.num_envs = len(envs)
+        self._inspect(self._envs[0])
+        first, *others = map(recipe.describe_instance, self.borrow())
+        if first and all(other == first for other in others) and not recipe.any_altered(envs):
+            self._recipe = first
+
+    def _use_vector(self, env: VectorEnv, wrappers: tuple[Wrapping, ...]) -> None:
+        if wrappers:
+            raise ConfigError(
+                f"wrappers apply to single envs, but {name_of(env)} is a vector env. Wrap its "
+                "envs as they are made, or pass an id or a function."
+            )
+        if type(env) is SyncVectorEnv and env.observation_mode == "same":
+            self._use_objects(list(env.envs), ())  # faster, and each env can be resumed
+            self._owner = env  # some Gymnasium versions close the envs when this is collected
+            return
+        autoreset_mode_of(env)
+        *around, core = layers(env)
+        self.frame_stack, self.replayable, self.name = None, is_replayable(env), name_of(env)
+        if isinstance(core, SyncVectorEnv):
+            self._inspect(core.envs[0], around)
+        elif isinstance(core, AsyncVectorEnv):
+            with core.env_fns[0]() as probe:
+                self._inspect(probe, around)
+        self.replayable = bool(env.metadata.get("replayable", self.replayable))
+        self.vector, self.num_envs = env, env.num_envs
+        self.observation_space = env.single_observation_space
+        self.action_space = env.single_action_space
+
+    def _inspect(self, env: gym.Env, around: list[Any] | None = None) -> None:
+        self.name = name_of(env)
+        self.observation_space, self.action_space = env.observation_space, env.action_space
+        self.frame_stack = frame_stack_of([*(around or ()), *layers(env)])
+        self.replayable = is_replayable(env)
+
+
+def check_spaces(env: gym.Env, index: int, observations: gym.Space, actions: gym.Space) -> None:
+    """Refuses an env that differs from the first in more than its observations' bounds."""
+    same = gym.spaces.utils.is_space_dtype_shape_equiv
+    fits = env.observation_space == observations or same(env.observation_space, observations)
+    if not fits or env.action_space != actions:
+        raise ConfigError(
+            f"Env {index} observes {env.observation_space} and takes {env.action_space}, but env 0 "
+            f"observes {observations} and takes {actions}. Give all envs the same spaces."
+        )
+
+
+def close_all(envs: list[gym.Env]) -> None:
+    """Closes and removes every env, even if closing one fails."""
+    while envs:
+        try:
+            envs.pop().close()
+        except BaseException:
+            close_all(envs)
+            raise

@@ -1,0 +1,233 @@
+"""Plays a fixed number of episodes with a policy."""
+
+import math
+import warnings
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AutoresetMode
+
+from rlkit.common.codec import Leaves
+from rlkit.common.errors import ConfigError, EnvError, RlkitWarning
+from rlkit.common.options import Count, Natural, check_value
+from rlkit.common.seeding import derive_seed
+from rlkit.env import EnvSource
+from rlkit.env.layers import autoreset_mode_of, layers
+from rlkit.rollout import env_state
+from rlkit.rollout.collector import Collector
+from rlkit.rollout.stepper import Episode
+
+Act = Callable[[Leaves, np.ndarray | None, np.ndarray], Leaves]
+OnFrame = Callable[[np.ndarray], object]
+
+_MOST_COPIES = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """One return and length an episode. `success_rate` is None if the env reports no success."""
+
+    returns: np.ndarray
+    lengths: np.ndarray
+    success_rate: float | None = None
+
+    @property
+    def mean_return(self) -> float:
+        return float(self.returns.mean())
+
+    def __str__(self) -> str:
+        success = "" if self.success_rate is None else f", success {self.success_rate:.0%}"
+        spread = f"{self.mean_return:.4g} ± {self.returns.std():.3g}"
+        return f"return {spread} over {len(self.returns)} episodes{success}"
+
+
+def evaluate(
+    act: Act,
+    source: EnvSource,
+    *,
+    episodes: int,
+    seed: int,
+    own: bool = False,
+    on_frame: OnFrame | None = None,
+    max_steps: int = 30_000,
+) -> Evaluation:
+    """Plays `episodes` episodes on copies of the source's env or, if `own`, on its own envs.
+
+    Of n envs, env i plays episodes i, i + n, … however long the others take, since keeping the
+    first to finish would favour short ones. With `on_frame`, one env plays them all. An env
+    without a TimeLimit is cut off after `max_steps` steps, with a warning.
+    """
+    episodes = check_value("The number of episodes", episodes, Count)
+    seed = derive_seed(check_value("seed", seed, Natural), "evaluation")
+    if own and source.vector is not None:
+        played = _play_vector(act, source, episodes, seed, on_frame, max_steps)
+    else:
+        with ExitStack() as stack:
+            if own:
+                envs = source.borrow()[: 1 if on_frame else episodes]
+            else:
+                envs = _copies(source, episodes, on_frame is not None, stack)
+            played = _play_singles(act, envs, episodes, seed, on_frame, max_steps)
+    successes = [episode.success for episode in played]
+    return Evaluation(
+        np.array([episode.total_reward for episode in played]),
+        np.array([episode.length for episode in played]),
+        None if set(successes) == {None} else successes.count(True) / episodes,
+    )
+
+
+class _Examined(gym.Wrapper):
+    """Seeds each episode by its number, so that results do not depend on how many envs play."""
+
+    def __init__(self, env: gym.Env, seeds: range, max_steps: float, filmed: bool) -> None:
+        super().__init__(env)
+        self.metadata = {**env.metadata, "replayable": False}  # no need to log actions
+        self.frames: list[Any] = []
+        self.cut = 0
+        self._seeds, self._filmed = iter(seeds), filmed
+        self._counts, self._steps = False, 0
+        limited = any(isinstance(layer, gym.wrappers.TimeLimit) for layer in layers(env))
+        self._max_steps = math.inf if limited else max_steps
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        seed = next(self._seeds, None)
+        self._counts, self._steps = seed is not None, 0
+        if env_state.keeps_world(self.unwrapped):
+            env_state.renew_world(self.unwrapped)
+        result = self.env.reset(seed=seed)
+        self._film()
+        return result
+
+    def step(self, action: Any) -> Any:
+        result = self.env.step(action)
+        self._steps += 1
+        self._film()
+        if self._steps < self._max_steps or result[2] or result[3]:
+            return result
+        self.cut += self._counts
+        return *result[:3], True, result[4]
+
+    def _film(self) -> None:
+        if self._filmed and self._counts:
+            self.frames.append(np.array(self.env.render()))
+
+
+def _copies(source: EnvSource, episodes: int, filmed: bool, stack: ExitStack) -> list[gym.Env]:
+    """Several copies of a simulator, but only one of an env that may be scarce or on screen."""
+    envs = [stack.enter_context(closing(source.fresh("rgb_array" if filmed else None)))]
+    if source.replayable and not filmed and envs[0].render_mode != "human":
+        rounds = math.ceil(episodes / _MOST_COPIES)
+        for _ in range(1, math.ceil(episodes / rounds)):
+            envs.append(stack.enter_context(closing(source.fresh())))
+    return envs
+
+
+def _play_singles(
+    act: Act,
+    envs: list[gym.Env],
+    episodes: int,
+    seed: int,
+    on_frame: OnFrame | None,
+    max_steps: int,
+) -> list[Episode]:
+    if on_frame:
+        _check_renders(envs[0])
+    examined = [
+        _Examined(env, range(seed + i, seed + episodes, len(envs)), max_steps, bool(on_frame))
+        for i, env in enumerate(envs)
+    ]
+    frames = examined[0].frames
+
+    def show(last: bool) -> None:
+        while on_frame and frames:
+            on_frame(frames.pop(0))
+
+    played = _play(act, EnvSource(examined), episodes, len(envs), seed, show, math.inf)
+    if cut := sum(env.cut for env in examined):
+        warnings.warn(
+            f"{cut} of {episodes} evaluation episodes had not ended after {max_steps:,} steps and "
+            "were cut there. Wrap the env in a TimeLimit to choose the length.",
+            RlkitWarning,
+            stacklevel=3,
+        )
+    return played
+
+
+def _play_vector(
+    act: Act,
+    source: EnvSource,
+    episodes: int,
+    seed: int,
+    on_frame: OnFrame | None,
+    max_steps: int,
+) -> list[Episode]:
+    vector: Any = source.vector
+    if on_frame:
+        _check_renders(vector)
+
+    def show(last: bool) -> None:
+        # In the other modes the env has been reset by now, and its last frame is gone.
+        if on_frame and (not last or autoreset_mode_of(vector) is AutoresetMode.NEXT_STEP):
+            on_frame(np.array(vector.render()[0]))
+
+    players = 1 if on_frame else min(episodes, source.num_envs)
+    return _play(act, source, episodes, players, seed, show, max_steps)
+
+
+def _play(
+    act: Act,
+    source: EnvSource,
+    episodes: int,
+    players: int,
+    seed: int,
+    show: Callable[[bool], None],
+    patience: float,
+) -> list[Episode]:
+    """The episodes in order, of which number k is played by env k % players.
+
+    `show(last)` is called before each step, and once more after the last.
+    """
+    collector = Collector(source, seed=seed)
+    played: dict[int, Episode] = {}
+    playing = list(range(players))  # the number of each env's episode
+    waited = 0
+
+    def tally() -> None:
+        nonlocal waited
+        for episode in collector.episodes:
+            if episode.env < players and playing[episode.env] < episodes:
+                played[playing[episode.env]], waited = episode, 0
+                playing[episode.env] += players
+                if len(played) == episodes:
+                    show(True)
+        collector.episodes.clear()
+
+    def explore(obs: Leaves, mask: np.ndarray | None, first: np.ndarray) -> tuple[Leaves, dict]:
+        tally()  # one `collect` may take several steps
+        if len(played) < episodes:
+            show(False)
+        return act(obs, mask, first), {}
+
+    with closing(collector):
+        while len(played) < episodes:
+            if waited > patience:
+                raise EnvError(
+                    f"No evaluation episode of {source.name} has ended in {patience:,} steps, and "
+                    "a vector env's episodes cannot be cut short. Give its envs a TimeLimit."
+                )
+            collector.collect(explore)
+            waited += 1
+            tally()
+    return [played[number] for number in range(episodes)]
+
+
+def _check_renders(env: Any) -> None:
+    if env.render_mode != "rgb_array":
+        raise ConfigError(
+            f"Frames need an evaluation env made with render_mode='rgb_array', but {env} has "
+            f"{env.render_mode!r}."
+        )

@@ -1,0 +1,65 @@
+"""What the collector asks of a group of environments, wherever they run."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rlkit.common.codec import Leaves
+from rlkit.common.errors import EnvError, SpaceError
+from rlkit.common.transitions import Transitions
+
+
+class Episode(NamedTuple):
+    """A finished episode. `success` is None unless its last info says."""
+
+    env: int
+    total_reward: float
+    length: int
+    success: bool | None
+
+
+@dataclass
+class Resumed:
+    """How far saved episodes could be taken up again."""
+
+    restarted: dict[int, str] = field(default_factory=dict)  # why an env began a new episode
+    doubts: set[str] = field(default_factory=set)  # wrappers whose state came back different
+
+
+class Stepper(ABC):
+    """Environments that step together. After an error, only `start` and `close` may be called."""
+
+    #: What the next action is chosen from. Each step replaces these arrays and never writes them.
+    obs: Leaves
+    mask: np.ndarray | None
+    first: np.ndarray
+
+    @abstractmethod
+    def start(self, seed: int, saved: list[Any] | None) -> Resumed:
+        """Takes up the `saved` episodes, or else resets env i with `seed + i`."""
+
+    @abstractmethod
+    def step(
+        self, action: Leaves, extras: dict[str, np.ndarray], episodes: list[Episode]
+    ) -> Transitions:
+        """Steps every env, appends the episodes that ended, and returns the real transitions."""
+
+    @abstractmethod
+    def save(self) -> list[Any]:
+        """What `start` needs to go on from here, as plain data."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Releases whatever rlkit made."""
+
+
+def failure(env: int | None, step: int, problem: Exception | str) -> EnvError:
+    """The error for a `problem` at a step of an episode. Step 0 is the reset."""
+    if isinstance(problem, Exception) and not isinstance(problem, SpaceError):
+        problem = f"it raised {type(problem).__name__}: {problem}"
+    who = "The vector env" if env is None else f"Env {env}"
+    when = f"at step {step}" if step else "on reset (step 0)"
+    of = "" if env is None or not step else " of its episode"
+    return EnvError(f"{who} failed {when}{of}: {str(problem).rstrip('.')}.")
