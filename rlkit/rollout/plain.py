@@ -31,7 +31,7 @@ def to_plain(value: Any) -> Any:
         return {"bytes": np.frombuffer(value, np.uint8).copy()}
     if isinstance(value, RunningMeanStd):
         return {"moments": to_plain([value.mean, value.var, value.count])}
-    raise TypeError(f"a {type(value).__name__}")
+    raise TypeError(f"a value of type {type(value).__name__}")
 
 
 def from_plain(value: Any) -> Any:

@@ -4,9 +4,11 @@ import math
 import mmap
 import os
 import tempfile
+from typing import Any
 
 import numpy as np
 
+from rlkit.common.codec import Leaves
 from rlkit.rollout.reader import Reader
 
 _ALIGNMENT = 64
@@ -18,6 +20,11 @@ def anonymous_file() -> int:
         return os.memfd_create("rlkit-envs")
     with tempfile.TemporaryFile() as file:
         return os.dup(file.fileno())
+
+
+def copy_rows(targets: Leaves, leaves: Leaves, rows: Any = ...) -> None:
+    for target, leaf in zip(targets, leaves, strict=True):
+        target[rows] = leaf[rows]
 
 
 class SharedStep:

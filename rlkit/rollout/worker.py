@@ -19,7 +19,7 @@ from rlkit.common.errors import EnvError, RlkitError
 from rlkit.env.source import check_spaces
 from rlkit.rollout.reader import Reader
 from rlkit.rollout.serial import SerialStepper
-from rlkit.rollout.shared import SharedStep
+from rlkit.rollout.shared import SharedStep, copy_rows
 from rlkit.rollout.stepper import Episode, Resumed
 
 #: Seconds that envs get to close before their process is killed.
@@ -63,8 +63,7 @@ class _Servant:
         shared = self._shared
         episodes: list[Episode] = []
         rows = self._stepper.step(shared.action, {}, episodes)
-        for target, leaf in zip(shared.next_obs, rows.next_obs, strict=True):
-            target[:] = leaf
+        copy_rows(shared.next_obs, rows.next_obs)
         shared.reward[:] = rows.reward
         shared.terminated[:], shared.truncated[:] = rows.terminated, rows.truncated
         if rows.next_mask is not None:
@@ -81,8 +80,7 @@ class _Servant:
             self._stepper.close()
 
     def _publish(self, rows: Any) -> None:
-        for target, leaf in zip(self._shared.obs, self._stepper.obs, strict=True):
-            target[rows] = leaf[rows]
+        copy_rows(self._shared.obs, self._stepper.obs, rows)
         if self._stepper.mask is not None:
             self._shared.mask[rows] = self._stepper.mask[rows]
 

@@ -18,7 +18,7 @@ from rlkit.env import EnvSource
 from rlkit.env.makers import portable
 from rlkit.rollout.processes import Worker, gather, stop
 from rlkit.rollout.reader import Reader, mask_comes_and_goes
-from rlkit.rollout.shared import SharedStep, anonymous_file
+from rlkit.rollout.shared import SharedStep, anonymous_file, copy_rows
 from rlkit.rollout.stepper import Episode, Resumed, Stepper
 from rlkit.rollout.worker import Job
 
@@ -72,8 +72,7 @@ class WorkerStepper(Stepper):
     def step(
         self, action: Leaves, extras: dict[str, np.ndarray], episodes: list[Episode]
     ) -> Transitions:
-        for target, leaf in zip(self._shared.action, action, strict=True):
-            target[:] = leaf
+        copy_rows(self._shared.action, action)
         replies = self._ask([_STEP] * len(self._workers), self._timeout)
         shared = self._shared
         rows = Transitions(
@@ -93,8 +92,7 @@ class WorkerStepper(Stepper):
         self.first = new = rows.terminated | rows.truncated
         if any(replies):
             self.obs = [leaf.copy() for leaf in self.obs]
-            for leaf, starts in zip(self.obs, shared.obs, strict=True):
-                leaf[new] = starts[new]
+            copy_rows(self.obs, shared.obs, new)
             if self.mask is not None:
                 self.mask = np.where(new[:, None], shared.mask, self.mask)
             episodes += [episode for ended in replies for episode in ended]
