@@ -52,5 +52,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
         try:
             app(arguments, prog_name="rlkit")
         except RlkitError as error:
-            note(f"Error: {error}")
+            note("\n".join([f"Error: {error}", *getattr(error, "__notes__", ())]))
             sys.exit(2)

@@ -1,6 +1,5 @@
 """The arguments and flags that several commands share."""
 
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,15 +15,13 @@ EnvOverride = Annotated[
         "--env", metavar="ID", help="The environment, if the checkpoint cannot make its own."
     ),
 ]
+EnvSettings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="env_kwargs.NAME or wrappers, for --env."),
+]
 Device = Annotated[str, typer.Option(metavar="NAME", help="auto, cpu, cuda or cuda:N.")]
 
 
 def number(flag: str, text: str, annotation: Any) -> Any:
     """A flag's number, which may be written 1e5 or 100_000."""
     return check_value(flag, parse_value(text), annotation)
-
-
-def allow_local_module(env: str | None) -> None:
-    """Lets `my_envs:Maze-v0` find my_envs.py in the working directory, as `python -m` would."""
-    if env and ":" in env and str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))

@@ -1,19 +1,28 @@
 """`rlkit eval` and `rlkit export`, which read a run and never change it."""
 
 import json
+import re
 import statistics
-from contextlib import closing, nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import rlkit
+from rlkit.cli.environment import NamedEnv
 from rlkit.cli.output import note, stdout_to_stderr, typed_as
-from rlkit.cli.parameters import Device, EnvOverride, Folder, allow_local_module, number
+from rlkit.cli.parameters import Device, EnvOverride, EnvSettings, Folder, number
 from rlkit.cli.video import recording
+from rlkit.common.errors import ConfigError
 from rlkit.common.options import Count, Natural, Positive
 from rlkit.run.folder import find_checkpoint
+
+if TYPE_CHECKING:
+    from rlkit.agent import Agent
+
+_ASKS_FOR_ENV = re.compile(r"[Pp]ass the env|load\(path, env=")
 
 
 def evaluate(
@@ -29,6 +38,7 @@ def evaluate(
     fps: Annotated[str, typer.Option(metavar="N", help="The video's frames a second.")] = "30",
     as_json: Annotated[bool, typer.Option("--json", help="Print only JSON on stdout.")] = False,
     env: EnvOverride = None,
+    assignments: EnvSettings = None,
     device: Device = "auto",
 ) -> None:
     """Play episodes with a trained agent, and report its returns."""
@@ -37,7 +47,7 @@ def evaluate(
     with (
         stdout_to_stderr(),
         recording(video, rate) if video else nullcontext() as on_frame,
-        closing(load(folder, env, device)) as agent,
+        loaded(folder, NamedEnv.from_flags(env, assignments), device) as agent,
     ):
         result = agent.eval(count, deterministic=not stochastic, seed=first_seed, on_frame=on_frame)
     if video:
@@ -57,18 +67,28 @@ def export(
     file: Annotated[
         Path, typer.Argument(metavar="FILE", help="An .onnx file, or an .engine for TensorRT.")
     ],
-    env: EnvOverride = None,
 ) -> None:
     """Write a trained policy to a file that runs without torch."""
-    with closing(load(folder, env, "auto")) as agent:
+    with loaded(folder, NamedEnv(None, {}), "cpu") as agent:
         written = agent.export(file)
     print(f"Wrote {typed_as(written)} ({written.stat().st_size:,} bytes)")
 
 
-def load(folder: Path, env: str | None, device: str) -> Any:
+@contextmanager
+def loaded(folder: Path, env: NamedEnv, device: str) -> Iterator["Agent"]:
+    """The saved agent, closed at the end. A request for its env is put in terms of flags."""
     find_checkpoint(folder)  # refuses a wrong path before the slow imports
-    allow_local_module(env)
-    return rlkit.load(folder, env=env, device=device)
+    env.allow_local_modules()
+    try:
+        with rlkit.load(folder, env.id, device=device, **env.options) as agent:
+            yield agent
+    except ConfigError as error:
+        if _ASKS_FOR_ENV.search(str(error)):
+            error.add_note(
+                "Here, that is --env ID or --env MODULE:ID, with --set wrappers=... and "
+                "--set env_kwargs.NAME=... if it had any."
+            )
+        raise
 
 
 def _in_words(report: dict[str, Any]) -> str:

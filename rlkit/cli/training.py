@@ -1,25 +1,27 @@
 """`rlkit train` and `rlkit resume`."""
 
 import re
-import shlex
 import signal
 import time
-from contextlib import closing
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from rlkit.cli.arguments import to_arguments
 from rlkit.cli.config_file import read_config
+from rlkit.cli.environment import NamedEnv
 from rlkit.cli.output import note, typed_as
-from rlkit.cli.parameters import Device, EnvOverride, Folder, allow_local_module, number
+from rlkit.cli.parameters import Device, EnvOverride, EnvSettings, Folder, number
 from rlkit.cli.settings import Setting, merge, parse_flag, traced_to
-from rlkit.cli.trained import load
-from rlkit.common.errors import ConfigError
+from rlkit.cli.trained import loaded
+from rlkit.common.errors import ConfigError, EnvError
 from rlkit.common.options import Count, declared_options
 from rlkit.plugin import registry
 from rlkit.run.folder import RunFolder, find_checkpoint
+
+if TYPE_CHECKING:
+    from rlkit.agent import Agent
 
 DEFAULT_STEPS = 100_000
 
@@ -61,12 +63,13 @@ def train(
         arguments.setdefault("tag", _tag(name, env))
     elif "tag" in arguments:
         raise ConfigError("--out and the setting tag both name the run folder. Keep one of them.")
-    allow_local_module(env)
+    named = NamedEnv.among(env, arguments)
+    named.allow_local_modules()
     with traced_to(settings):
         agent = cls(env, run_dir=out, **arguments)
-    with closing(agent):
+    with agent:
         note(f"{agent.describe()}\nTraining for {budget:,} steps in {typed_as(agent.run_dir)}")
-        _train(agent, budget, agent.run_dir, env if ":" in env else None)
+        _train(agent, budget, agent.run_dir, named.flags() if named.imports_code else "")
 
 
 def resume(
@@ -76,6 +79,7 @@ def resume(
         typer.Option(metavar="N", help="Steps to add.  [default: the rest of the run's budget]"),
     ] = None,
     env: EnvOverride = None,
+    assignments: EnvSettings = None,
     device: Device = "auto",
 ) -> None:
     """Continue a run from its checkpoint."""
@@ -83,13 +87,14 @@ def resume(
     checkpoint = find_checkpoint(folder)
     is_a_runs = checkpoint.name == "checkpoint" and RunFolder.holds_run(checkpoint.parent)
     home = checkpoint.parent if is_a_runs else checkpoint
-    with closing(load(home, env, device)) as agent:
+    named = NamedEnv.from_flags(env, assignments)
+    with loaded(home, named, device) as agent:
         budget = more or agent.target_steps - agent.steps
         if budget <= 0:
             print(f"{typed_as(home)} is finished, at {agent.steps:,} steps. Add more with --steps.")
             return
         note(f"Resuming {typed_as(home)} at step {agent.steps:,}, for {budget:,} more")
-        _train(agent, budget, home, env)
+        _train(agent, budget, home, named.flags())
 
 
 def _gather(files: list[Path], assignments: list[str], own: dict[str, str | None]) -> list[Setting]:
@@ -109,12 +114,15 @@ def _tag(agent: str, env: str) -> str:
     return re.sub(r"[^\w.-]+", "-", f"{agent.lower()}-{env}")[:100].strip(".-")
 
 
-def _train(agent: Any, steps: int, home: Path, env: str | None) -> None:
+def _train(agent: "Agent", steps: int, home: Path, env_flags: str) -> None:
     """Trains, and leaves a checkpoint in `home` even when stopped."""
-    where = typed_as(home) + (f" --env {shlex.quote(env)}" if env else "")
+    where = typed_as(home) + env_flags
     before, started = agent.steps, time.perf_counter()
     try:
         metrics = agent.train(steps)
+    except EnvError:
+        _save_without_run_folder(agent, home)
+        raise
     except (KeyboardInterrupt, SystemExit) as stop:
         _save_without_run_folder(agent, home)
         note(f"Stopped at step {agent.steps:,}. Continue with: rlkit resume {where}")
@@ -129,6 +137,6 @@ def _train(agent: Any, steps: int, home: Path, env: str | None) -> None:
     print(f"Saved in {typed_as(home)}. Score it with: rlkit eval {where}")
 
 
-def _save_without_run_folder(agent: Any, home: Path) -> None:
+def _save_without_run_folder(agent: "Agent", home: Path) -> None:
     if agent.run_dir is None:
         agent.save(home)

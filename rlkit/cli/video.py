@@ -10,21 +10,35 @@ import numpy as np
 
 from rlkit.common.errors import ConfigError, require
 
-_CODECS = {".mp4": "libx264", ".webm": "libvpx-vp9", ".gif": None}
+# A palette for each frame lets ffmpeg stream a GIF, where Pillow would hold every frame in memory.
+_PALETTE = "split[a][b];[a]palettegen=stats_mode=single[p];[b][p]paletteuse=new=1"
+# The block size is what sides are stretched to a multiple of. imageio's default is 16.
+_ENCODERS: dict[str, dict[str, Any]] = {
+    ".mp4": {"codec": "libx264", "macro_block_size": 2},
+    ".webm": {"codec": "libvpx-vp9", "macro_block_size": 2, "output_params": ["-f", "webm"]},
+    ".gif": {
+        "codec": "gif",
+        "macro_block_size": 1,
+        "pixelformat": "pal8",
+        "output_params": ["-vf", _PALETTE, "-f", "gif"],
+    },
+}
 
 
 @contextmanager
 def recording(path: Path, fps: float) -> Iterator[Callable[[np.ndarray], None]]:
     """Yields the function that takes each frame. `path` changes only if the video is whole."""
-    if path.suffix.lower() not in _CODECS:
-        raise ConfigError(f"--video {path}: the name must end in one of {', '.join(_CODECS)}.")
+    if path.suffix.lower() not in _ENCODERS:
+        raise ConfigError(f"--video {path}: the name must end in one of {', '.join(_ENCODERS)}.")
     if path.is_dir() or not path.parent.is_dir():
         raise ConfigError(f"--video {path}: give a file in a folder that exists.")
+    imageio = require("imageio.v2", "video")
+    require("imageio_ffmpeg", "video")
     with _write_errors(path):
         scratch = TemporaryDirectory(dir=path.parent, prefix=".video-")
     with scratch:
-        draft = Path(scratch.name, f"draft{path.suffix.lower()}")
-        writer = _open_writer(draft, fps)
+        draft = Path(scratch.name, "draft.mp4")  # the suffix makes imageio choose ffmpeg
+        writer = imageio.get_writer(draft, fps=fps, **_ENCODERS[path.suffix.lower()])
 
         def add(frame: np.ndarray) -> None:
             with _write_errors(path):
@@ -37,15 +51,6 @@ def recording(path: Path, fps: float) -> Iterator[Callable[[np.ndarray], None]]:
                 writer.close()
         with _write_errors(path):
             draft.replace(path)
-
-
-def _open_writer(path: Path, fps: float) -> Any:
-    imageio = require("imageio.v2", "video")
-    if codec := _CODECS[path.suffix]:
-        require("imageio_ffmpeg", "video")
-        # The codecs need even sides. imageio's default would stretch them to multiples of 16.
-        return imageio.get_writer(path, fps=fps, codec=codec, macro_block_size=2)
-    return imageio.get_writer(path, duration=1000 / fps, loop=0)
 
 
 @contextmanager
