@@ -63,8 +63,9 @@ def test_simulators_resume_bit_for_bit(name, before, workers):
 
 def test_a_box2d_world_that_outlives_resets_resumes_bit_for_bit():
     pytest.importorskip("Box2D")
-    make = partial(collector_of, "BipedalWalker-v3", env_kwargs={"max_episode_steps": 80})
-    assert_resumes(make, 450, 100)
+    kwargs = {"max_episode_steps": 200}  # long enough to fall, which leaves a mark on the world
+    make = partial(collector_of, "BipedalWalker-v3", num_envs=2, env_kwargs=kwargs)
+    assert_resumes(make, 550, 200)
 
 
 @pytest.mark.parametrize("form", FORMS[1:])
