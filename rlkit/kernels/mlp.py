@@ -77,10 +77,6 @@ class Mlp(nn.Module):
                 return f"its weights are {parameter.dtype} on {parameter.device}"
         return why_not_native()
 
-    def refresh(self) -> None:
-        """Looks at the layers again, in case one was replaced or given a hook."""
-        self._view = None
-
     def _reference(self, x: Tensor, frozen: bool) -> Tensor:
         layers = self._linears()
         for layer in layers:
@@ -94,12 +90,20 @@ class Mlp(nn.Module):
 
     def _current_view(self) -> "_View | None":
         view = self._view
-        if view is None or view.addresses != list(map(_address, view.parameters)):
+        if view is None or view.fingerprint != self._fingerprint():
             view = self._view = None if self.why_not_native() else _View(self)
         return view
 
+    def _fingerprint(self) -> list[Any]:
+        """Changes when a parameter is moved or replaced, or a layer gets a hook."""
+        return [
+            (id(p), _address(p), not (layer._forward_hooks or layer._forward_pre_hooks))
+            for layer in self._linears()
+            for p in layer._parameters.values()
+        ]
+
     def _linears(self) -> list[Any]:
-        return list(self.layers)
+        return list(vars(self)["_modules"]["layers"]._modules.values())  # __getattr__ is slow
 
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_view": None}
@@ -110,7 +114,7 @@ class _View:
 
     def __init__(self, mlp: Mlp) -> None:
         self.parameters = [p for layer in mlp._linears() for p in (layer.weight, layer.bias)]
-        self.addresses = list(map(_address, self.parameters))
+        self.fingerprint = mlp._fingerprint()
         self._options = mlp.activation, mlp.activate_last
         self.kernel = self._over([array(p) for p in self.parameters])
         self._grad_addresses: list[int] = []

@@ -1,6 +1,6 @@
 """The actor: the whole function from a raw observation to an environment's action."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -45,6 +45,12 @@ class Actor(nn.Module):
 
     def features(self, obs: Tree) -> Tensor:
         return self.encoder(self.inputs(obs))
+
+    def sample(self, features: Tensor) -> Sequence[Tensor]:
+        """For an update: a random policy action, and its log-probability."""
+        distribution = self.distribution
+        noise = distribution.noise(distribution.rng, len(features))
+        return distribution(self.policy(features), to_tensor(noise, self.device))
 
     def tensors(self, obs: Leaves) -> Tree:
         """Leaves as the tensors that `forward` and `features` take."""

@@ -1,0 +1,16 @@
+"""Storages: where an agent keeps its experience."""
+
+from rlkit.xploit.storage.base import Replay, Storage
+from rlkit.xploit.storage.hot_cold import HotColdReplay
+from rlkit.xploit.storage.prioritized import PrioritizedReplay
+from rlkit.xploit.storage.rollout import RolloutStorage
+from rlkit.xploit.storage.uniform import UniformReplay
+
+__all__ = [
+    "HotColdReplay",
+    "PrioritizedReplay",
+    "Replay",
+    "RolloutStorage",
+    "Storage",
+    "UniformReplay",
+]

@@ -1,0 +1,198 @@
+"""Builds an agent's modules, and works out what a swap keeps."""
+
+import copy
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from torch import nn
+from torch.utils.weak import WeakIdKeyDictionary
+
+from rlkit.common.errors import ConfigError, SpaceError, suggest
+from rlkit.common.module import SLOTS, Context, Module
+from rlkit.common.network import Network
+from rlkit.common.seeding import derive_seed
+from rlkit.plugin import registry
+from rlkit.plugin.specs import make_module
+from rlkit.xploit.encoder import TorchEncoder
+from rlkit.xploit.storage import Replay, Storage
+
+#: The modules and parameters that some agent holds, each with that agent's clock.
+_HELD = WeakIdKeyDictionary()
+
+
+@dataclass(frozen=True)
+class Slot:
+    """What an algorithm takes in one slot: a class, and what to make if none is given."""
+
+    base: type[Module]
+    default: Callable[[Context], Module] | None = None  # None makes `base` itself
+
+    def make_default(self, context: Context) -> Module:
+        return self.default(context) if self.default else self.base()
+
+
+@dataclass(frozen=True)
+class Assembly:
+    """The built modules of one agent. A swap makes a new Assembly, so a refusal changes nothing."""
+
+    owner: str
+    slots: Mapping[str, Slot]
+    context: Context
+    modules: Mapping[str, Any] = field(default_factory=dict)
+    initial: Mapping[str, dict[str, Any]] = field(default_factory=dict)  # weights, for `reset`
+
+    def swap(self, changes: Mapping[str, Any]) -> "Assembly":
+        """Puts in `changes`, fills empty slots with defaults, and rebuilds what depends on them."""
+        new = {slot: self._resolve(slot, given) for slot, given in changes.items()}
+        new = {slot: m for slot, m in new.items() if m is not None and not self._holds(slot, m)}
+        for slot in self.slots.keys() - self.modules.keys() - new.keys():
+            new[slot] = self.slots[slot].make_default(self.context)
+
+        modules = dict(self.modules)
+        for slot in ("encoder", "distribution"):
+            if slot in new:
+                modules[slot] = self._network(new[slot], self._context(slot))
+        head_dim = modules["distribution"].head_dim
+        if "policy" not in new and (
+            "encoder" in new or modules["policy"].context.head_dim != head_dim
+        ):
+            new["policy"] = modules["policy"].fresh()
+        if "policy" in new:
+            sizes = {"feature_dim": modules["encoder"].feature_dim, "head_dim": head_dim}
+            modules["policy"] = self._network(new["policy"], self._context("policy", **sizes))
+
+        networks = new.keys() - {"storage"}
+        old = modules.get("storage")
+        if networks and old is not None and not isinstance(old, Replay):
+            # An unfinished rollout belongs to the policy that is going away.
+            old, new["storage"] = None, new.get("storage", old.fresh())
+        if "storage" in new:
+            modules["storage"] = self._storage(new["storage"], old)
+        initial = {slot: copy.deepcopy(modules[slot].state_dict()) for slot in networks}
+        return replace(self, modules=modules, initial={**self.initial, **initial})
+
+    def take_over_from(self, previous: "Assembly") -> None:
+        """Marks these modules as held, and frees those that were swapped out."""
+        for module in previous.modules.values():
+            for part in _parts(module):
+                _HELD.pop(part, None)
+        for module in self.modules.values():
+            _HELD.update((part, self.context.clock) for part in _parts(module))
+
+    def restart(self) -> None:
+        """Puts every module back as it was when it came in."""
+        for slot, module in self.modules.items():
+            if isinstance(module, Network):
+                module.load_state_dict(self.initial[slot])
+                module.rng = np.random.default_rng(module.context.seed)
+            else:
+                module.bind(module.context)
+
+    def _context(self, slot: str, **sizes: Any) -> Context:
+        return replace(self.context, seed=derive_seed(self.context.seed, slot), **sizes)
+
+    def _holds(self, slot: str, module: Module) -> bool:
+        current = self.modules.get(slot)
+        both_wrapped = isinstance(module, TorchEncoder) and isinstance(current, TorchEncoder)
+        return module is current or (both_wrapped and module.module is current.module)  # type: ignore[attr-defined,union-attr]
+
+    def _resolve(self, slot: str, given: Any) -> Any:
+        """The module that `given` stands for, or None to leave an optional slot empty."""
+        if slot not in SLOTS:
+            raise ConfigError(f"There is no slot {slot!r}. {suggest(slot, SLOTS)}")
+        if slot not in self.slots:
+            if given is None:
+                return None
+            raise ConfigError(
+                f"{self.owner} has no use for a {slot} module, so {given!r} would be ignored. "
+                f"Its slots are {', '.join(self.slots)}."
+            )
+        if isinstance(given, Mapping) and "name" not in given:
+            like = self.modules.get(slot) or self.slots[slot].make_default(self.context)
+            given = type(like)(**{**like.config, **given})
+        elif isinstance(given, str | Mapping):
+            given = make_module(slot, given)
+        elif slot == "encoder" and isinstance(given, nn.Module) and not isinstance(given, Module):
+            given = TorchEncoder(given)
+        if not isinstance(given, self.slots[slot].base):
+            raise ConfigError(self._misfit(slot, given))
+        return given
+
+    def _misfit(self, slot: str, given: Any) -> str:
+        if isinstance(given, type):
+            return f"{slot} takes an instance, but got the class. Write {given.__name__}()."
+        if isinstance(given, Module) and given.kind != slot:
+            return f"{type(given).__name__} goes in the {given.kind} slot, but was given as {slot}."
+        base = self.slots[slot].base
+        fitting = [e.name for e in registry.entries(slot) if _is_subclass(e.load, base)]
+        found = type(given).__name__ if isinstance(given, Module) else repr(given)
+        return (
+            f"{self.owner} cannot use {found} as its {slot}, which must be of type "
+            f"{base.__name__}. Choose from: {', '.join(fitting)}."
+        )
+
+    def _network(self, module: Network, context: Context) -> Network:
+        """Builds a new network, or checks a built one and keeps its weights."""
+        if any(_HELD.get(part, context.clock) is not context.clock for part in _parts(module)):
+            module = copy.deepcopy(module)  # another agent goes on learning with the original
+        if not module.built:
+            return module.bind(context)
+        module.check_expectations(context)
+        before = module.context
+        sees, acts = module.kind == "encoder", module.kind != "encoder"
+        if (
+            (sees and not before.obs.same_layout(context.obs))
+            or (acts and not before.action.same_layout(context.action))
+            or (before.feature_dim, before.head_dim) != (context.feature_dim, context.head_dim)
+        ):
+            raise SpaceError(
+                f"This {type(module).__name__} was built for {_sizes(before)}, but here it would "
+                f"have {_sizes(context)}. Give a new one."
+            )
+        module.context, module.rng = context, np.random.default_rng(context.seed)
+        return module.to(context.device)
+
+    def _storage(self, storage: Storage, old: Storage | None) -> Storage:
+        """Builds a storage, with whatever it already held and then what the old one holds."""
+        context, sources = self._context("storage"), [] if old is None else [old]
+        clock = storage.context.clock if storage.built else context.clock
+        if clock is not context.clock:  # what this agent once stored in it is in `old` too
+            own = storage.context
+            if len(storage) and isinstance(storage, Replay):
+                if not (
+                    own.obs.same_layout(context.obs) and own.action.same_layout(context.action)
+                ):
+                    raise SpaceError(
+                        f"This {type(storage).__name__} holds {_sizes(own)}, but the agent has "
+                        f"{_sizes(context)}. Give an empty one."
+                    )
+                sources.insert(0, _filled(storage.fresh().bind(context), [storage]))
+            if storage in _HELD:
+                storage = storage.fresh()
+        return _filled(storage.bind(context), sources)
+
+
+def _filled(storage: Storage, sources: list[Storage]) -> Storage:
+    num_envs = storage.context.num_envs
+    for source in sources:
+        for rows in source.contents():
+            storage.store(replace(rows, env=rows.env % num_envs))
+    return storage
+
+
+def _parts(module: Module) -> list[Any]:
+    return [module, *module.parameters()] if isinstance(module, nn.Module) else [module]
+
+
+def _sizes(context: Context) -> str:
+    features = f", {context.feature_dim} features" if context.feature_dim else ""
+    return f"observations {context.obs}{features} and actions {context.action}"
+
+
+def _is_subclass(load: Callable[[], Any], base: type) -> bool:
+    try:
+        return issubclass(load(), base)
+    except (ConfigError, TypeError):
+        return False

@@ -1,0 +1,55 @@
+"""Deep Q-learning (Mnih et al. 2015), with double Q-learning (van Hasselt et al. 2016)."""
+
+import torch
+from torch import Tensor
+
+from rlkit.agent.assembly import Slot
+from rlkit.agent.off_policy import OffPolicyAgent, OffPolicyOptions
+from rlkit.agent.target import Target
+from rlkit.common.batch import Batch
+from rlkit.common.codec import Tree
+from rlkit.common.options import Count, Positive, Rate, ScheduledFraction
+from rlkit.common.schedules import Linear
+from rlkit.kernels.distributions import best_allowed
+from rlkit.kernels.losses import q_target, td_loss
+from rlkit.xploit.policy import QNetwork
+from rlkit.xplore.distribution import EpsilonGreedy
+
+
+class DQNOptions(OffPolicyOptions):
+    batch_size: Count = 64
+    max_grad_norm: Positive | None = 10.0
+    target_every: Count = 250
+    tau: Rate = 1.0
+    n_step: Count = 3
+    epsilon: ScheduledFraction = Linear(1.0, 0.05, steps=10_000)
+    double: bool = True
+
+
+class DQN(OffPolicyAgent):
+    """Regresses Q(s, a) on r + γⁿ Q_target(s′, a*), where the online network picks a*."""
+
+    Options = DQNOptions
+    options: DQNOptions
+    kernels = ("loss", "adam", "polyak")
+    slots = OffPolicyAgent.slots | {"policy": Slot(QNetwork), "distribution": Slot(EpsilonGreedy)}
+
+    def setup(self) -> None:
+        self.optimizer = self.adam(self.actor)
+        self.target = Target(encoder=self.actor.encoder, policy=self.policy)
+
+    def update(self, batch: Batch) -> Tensor:
+        actor, policy, target = self.actor, self.policy, self.target
+        with torch.no_grad():
+            next_obs = actor.inputs(batch.next_obs)
+            next_q = target.policy(target.encoder(next_obs))
+            chooser = policy(actor.encoder(next_obs)) if self.options.double else next_q
+            y = q_target(next_q, chooser, batch.next_mask, batch.reward, batch.discount)
+        q = policy(actor.features(batch.obs))
+        loss, error = td_loss(q, batch.action, y, batch.weight, huber=1.0)
+        self.record(q_loss=loss.item(), grad_norm=self.optimizer.minimize(loss))
+        return error
+
+    def estimate_value(self, obs: Tree, mask: Tensor | None) -> Tensor:
+        q = self.policy(self.actor.features(obs))
+        return q.gather(1, best_allowed(q, mask)).squeeze(1)

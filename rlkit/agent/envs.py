@@ -1,0 +1,164 @@
+"""An agent's environments: those it trains on, and those it is evaluated on."""
+
+import importlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from rlkit.common.actions import ActionCodec
+from rlkit.common.codec import Codec, space_from_json, space_to_json
+from rlkit.common.errors import ConfigError, SpaceError
+from rlkit.env import EnvSource
+from rlkit.rollout import Collector, Evaluation, evaluate
+
+
+@dataclass
+class _Lazy:
+    """An env source that a checkpoint describes, made only if it is needed."""
+
+    recipe: dict[str, Any] | None
+    make: Callable[[], EnvSource]
+    source: EnvSource | None = None
+
+    @staticmethod
+    def of(source: EnvSource) -> "_Lazy":
+        return _Lazy(source.to_json(), lambda: source, source)
+
+
+class Envs:
+    """Knows the spaces at once, and makes or starts environments only when they are used."""
+
+    def __init__(self, train: _Lazy, test: _Lazy | None, facts: Mapping[str, Any]) -> None:
+        self.name: str = facts["name"]
+        self.num_envs: int = facts["num_envs"]
+        self.frame_stack: int | None = facts["frame_stack"]
+        self.obs = Codec(facts["observation_space"])
+        self.action = ActionCodec(facts["action_space"])
+        self._settings: dict[str, Any] = {}
+        self._train, self._test = train, test
+        self._collector: Collector | None = None
+        self._saved: Mapping[str, Any] | None = None
+        for lazy in (train, test):
+            if lazy and lazy.source:
+                self._check(lazy.source)
+
+    @staticmethod
+    def make(env: Any, eval_env: Any, default_num_envs: int, num_envs: Any, **how: Any) -> "Envs":
+        """`how` holds `env_kwargs` and `wrappers`, which apply to an eval_env id or function too."""
+        if eval_env is env and _is_object(env):
+            raise ConfigError(
+                "eval_env is the training env itself, and evaluating would break into its "
+                "episodes. Pass a second env, or leave eval_env out."
+            )
+        source = EnvSource(env, num_envs=num_envs, default_num_envs=default_num_envs, **how)
+        test = None if eval_env is None else _Lazy.of(_source(eval_env, None, how))
+        return Envs(_Lazy.of(source), test, vars(source))
+
+    @staticmethod
+    def from_json(data: Mapping[str, Any], env: Any, eval_env: Any, **how: Any) -> "Envs":
+        """The saved envs, except where the caller supplies some."""
+        facts = {key: data[key] for key in ("name", "num_envs", "frame_stack")}
+        facts |= {key: space_from_json(data[key]) for key in ("observation_space", "action_space")}
+        train = _restored("env", env, data["train"], facts["num_envs"], how)
+        test = None
+        if eval_env is not None or "eval" in data:
+            test = _restored("eval_env", eval_env, data.get("eval"), None, how)
+        return Envs(train, test, facts)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "num_envs": self.num_envs,
+            "frame_stack": self.frame_stack,
+            "observation_space": space_to_json(self.obs.space),
+            "action_space": space_to_json(self.action.space),
+            "train": self._train.recipe,
+            **({"eval": self._test.recipe} if self._test else {}),
+        }
+
+    def configure(self, seed: int, num_workers: int, timeout: float) -> None:
+        self._settings = {"seed": seed, "num_workers": num_workers, "timeout": timeout}
+        if self._train.source and self._train.source.num_envs == self.num_envs:
+            self.collector()  # starts nothing, but refuses workers that cannot be had
+
+    def collector(self) -> Collector:
+        if self._collector is None:
+            source = self._open(self._train)
+            if source.num_envs != self.num_envs:
+                raise ConfigError(
+                    f"This agent trains on {self.num_envs} envs, but was loaded with "
+                    f"{source.num_envs}. To train it, load it with an id or a function as env."
+                )
+            collector = Collector(source, **self._settings)
+            if self._saved is not None:
+                collector.load_state_dict(self._saved)
+            self._collector, self._saved = collector, None
+        return self._collector
+
+    def evaluate(self, act: Any, **options: Any) -> Evaluation:
+        source = self._open(self._test or self._train)
+        return evaluate(act, source, own=self._test is not None, **options)
+
+    def state_dict(self) -> Mapping[str, Any] | None:
+        return self._collector.state_dict() if self._collector else self._saved
+
+    def load_state_dict(self, state: Mapping[str, Any] | None) -> None:
+        """With None, the next episodes start from the seed again."""
+        if self._collector:
+            self._collector.close()
+        self._collector, self._saved = None, state
+
+    def close(self) -> None:
+        """Stops workers and closes rlkit's own envs. Training can go on where it was."""
+        self.load_state_dict(self.state_dict())
+        for lazy in (self._train, self._test):
+            if lazy and lazy.source:
+                lazy.source.close()
+
+    def _open(self, lazy: _Lazy) -> EnvSource:
+        if lazy.source is None:
+            lazy.source = self._check(lazy.make())
+        return lazy.source
+
+    def _check(self, source: EnvSource) -> EnvSource:
+        obs, action = Codec(source.observation_space), ActionCodec(source.action_space)
+        if not obs.same_layout(self.obs):
+            raise SpaceError(f"{source.name} observes {obs}, but the agent needs {self.obs}.")
+        if not action.same_layout(self.action) or action.space != self.action.space:
+            raise SpaceError(
+                f"{source.name} takes {action.space}, but the agent acts in {self.action.space}."
+            )
+        return source
+
+
+def _is_object(env: Any) -> bool:
+    return isinstance(env, list) or (hasattr(env, "step") and not isinstance(env, type))
+
+
+def _source(env: Any, num_envs: int | None, how: Mapping[str, Any]) -> EnvSource:
+    return EnvSource(env) if _is_object(env) else EnvSource(env, num_envs=num_envs, **how)
+
+
+def _restored(role: str, given: Any, recipe: Any, num_envs: int | None, how: Any) -> _Lazy:
+    """Naming the saved id again, perhaps as "module:Id", keeps its saved kwargs and wrappers."""
+    if isinstance(given, str) and recipe and not any(how.values()):
+        module, _, name = given.rpartition(":")
+        if name == recipe["id"].rpartition(":")[2]:
+            try:
+                if module:
+                    importlib.import_module(module)
+                given = None
+            except ImportError as error:
+                raise ConfigError(f"The env {module}:{name} cannot be imported: {error}") from error
+    if given is not None:
+        return _Lazy.of(_source(given, num_envs, how))
+
+    def make() -> EnvSource:
+        if recipe is None:
+            raise ConfigError(
+                f"This agent's {role} was made by code, which a checkpoint does not hold. "
+                f"Pass it: rlkit.load(path, {role}=...)."
+            )
+        return EnvSource.from_json(recipe, num_envs=num_envs)
+
+    return _Lazy(recipe, make)

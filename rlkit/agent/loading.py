@@ -1,0 +1,99 @@
+"""`rlkit.load`: from a checkpoint or a run folder to an agent."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from rlkit.agent import saving
+from rlkit.agent.base import Agent
+from rlkit.agent.envs import Envs
+from rlkit.common.errors import CheckpointError, ConfigError, RlkitError, suggest
+from rlkit.common.options import check_options
+from rlkit.plugin.specs import from_json, module_from_json, resolve
+from rlkit.run.checkpoint import read_checkpoint
+from rlkit.run.disk import PathLike, as_path
+from rlkit.run.folder import RunFolder, find_checkpoint
+
+
+def load(
+    path: PathLike,
+    env: Any = None,
+    *,
+    device: str = "auto",
+    eval_env: Any = None,
+    env_kwargs: Mapping[str, Any] | None = None,
+    wrappers: Any = (),
+    agent: type[Agent] | None = None,
+    **modules: Any,
+) -> Agent:
+    """Opens a checkpoint or a run folder. Training goes on exactly where it was saved.
+
+    `env`, `eval_env`, `agent` and `modules` supply what has no registered name. An env is needed
+    only to train or evaluate. An agent from a run folder goes on writing to that folder.
+    """
+    if env is None and eval_env is None and (env_kwargs or wrappers):
+        raise ConfigError("env_kwargs and wrappers apply to an env given here. Pass env too.")
+    checkpoint = read_checkpoint(find_checkpoint(path))
+    header, how = checkpoint.header, {"env_kwargs": env_kwargs, "wrappers": wrappers}
+    try:
+        cls = _agent_class(header["agent"], agent)
+        loaded = cls(
+            Envs.from_json(header["env"], env, eval_env, **how),
+            seed=header["seed"],
+            device=device,
+            pretraining=header["pretraining"],
+            **_options(cls, header),
+            **_modules(header["modules"], modules),
+        )
+        loaded.tag = header["tag"]
+        saving.restore(loaded, checkpoint.state)
+    except RlkitError:
+        raise
+    except (LookupError, TypeError, ValueError, AttributeError, RuntimeError) as error:
+        raise CheckpointError(
+            f"{checkpoint.path} does not hold an agent that can be loaded: {error!r}."
+        ) from error
+    if not checkpoint.path.samefile(as_path(path)):
+        loaded._folder = RunFolder.open(path, checkpoint.id)
+    return loaded
+
+
+def _agent_class(saved: Mapping[str, Any], given: type[Agent] | None) -> type[Agent]:
+    if given is not None:
+        if not (isinstance(given, type) and issubclass(given, Agent)):
+            raise ConfigError(f"agent must be a subclass of Agent, but got {given!r}.")
+        return given
+    if saved["name"] is None:
+        raise ConfigError(
+            f"The saved agent is a {saved['class']}, which has no registered name. "
+            f"Pass the class: rlkit.load(path, agent={saved['class']})."
+        )
+    return resolve("agent", saved["name"], saved["plugin"])
+
+
+def _options(cls: type[Agent], header: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that the user gave, and those whose default has changed since."""
+    saved = check_options(cls.__name__, cls.Options, from_json(header["options"]))
+    return {
+        name: value
+        for name, value in saved.items()
+        if name in header["explicit"] or value != getattr(cls.Options, name, ...)
+    }
+
+
+def _modules(saved: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    for slot, module in given.items():
+        if slot not in saved:
+            raise ConfigError(f"The saved agent has no {slot!r} module. {suggest(slot, saved)}")
+        name = saved[slot]["name"]
+        if name is not None and type(module) is not type(module_from_json(saved[slot])):
+            raise ConfigError(
+                f"The saved {slot} is {name!r}, and its state would not fit {module!r}. "
+                f"Load the agent as it is, then call set({slot}=...)."
+            )
+    for slot, data in saved.items():
+        if data["name"] is None and slot not in given:
+            raise ConfigError(
+                f"The saved {slot} is a {data['class']}, which cannot be made from a name. Pass "
+                f"one like it, and it gets the saved state: rlkit.load(path, {slot}=...)."
+            )
+    return {slot: given[slot] if slot in given else module_from_json(saved[slot]) for slot in saved}

@@ -1,0 +1,146 @@
+"""The training loop, the same for every algorithm."""
+
+import math
+import time
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from rlkit.agent import saving
+from rlkit.common.errors import EnvError, RlkitError, TrainingError
+from rlkit.common.schedules import value_at
+from rlkit.run.callbacks import Callbacks
+from rlkit.run.interrupts import Interrupts
+from rlkit.run.progress import progress_bar
+
+if TYPE_CHECKING:
+    from rlkit.agent.base import Agent
+
+
+class Loop:
+    """One call of `train`: collect, store and learn, with logs, evaluations and saves between."""
+
+    def __init__(self, agent: "Agent", callbacks: Callbacks) -> None:
+        self.agent, self.callbacks = agent, callbacks
+        self.clock, self.folder, self.stats = agent.clock, agent._folder, agent._stats
+        self.metrics: dict[str, float] = {}
+        self._evaluation: dict[str, float] = {}
+        self._mark = self._start = (self.clock.steps, time.perf_counter())
+
+    def run(self, target: int, progress: bool | None) -> dict[str, float]:
+        agent = self.agent
+        with Interrupts() as interrupts, ExitStack() as stack:
+            if self.folder:
+                stack.enter_context(self.folder.writing(saving.header(agent), self.clock.steps))
+            stack.enter_context(agent._training(target))
+            title = f"{type(agent).__name__} {agent._envs.name}"
+            stack.enter_context(progress_bar(progress, title, self.clock, target, self.stats))
+            self._begin()
+            try:
+                self._steps(target, interrupts)
+            except (KeyboardInterrupt, SystemExit, EnvError, TrainingError) as error:
+                self._rescue(error)
+                raise
+            self._finish()
+        interrupts.deliver()
+        return self.metrics
+
+    def _begin(self) -> None:
+        agent = self.agent
+        self.callbacks.fire("on_train_start", agent)
+        if agent._logged_at is None:
+            if agent.options.eval_every:
+                self._evaluate()
+            self._log()
+        self._save()
+
+    def _steps(self, target: int, interrupts: Interrupts) -> None:
+        agent, clock, callbacks = self.agent, self.clock, self.callbacks
+        collector, explore = agent._envs.collector(), agent.explorer()
+        collect, episodes, learn = collector.collect, collector.episodes, agent.learn
+        width, on_step = agent.num_envs, callbacks.handlers["on_step"]
+        due = self._next_due()
+        while clock.steps < target and interrupts.caught is None and not callbacks.stop:
+            transitions = collect(explore)
+            agent._storage.store(transitions)
+            clock.steps += width
+            learn(transitions)
+            if episodes:
+                self._count(episodes)
+            if on_step:
+                callbacks.fire("on_step", agent)
+            if clock.steps >= due:
+                self._periodic(clock.steps - width)
+                due = self._next_due()
+
+    def _count(self, episodes: list[Any]) -> None:
+        ended = episodes.copy()
+        episodes.clear()
+        for episode in ended:
+            self.stats.add_episode(episode.total_reward, episode.length, episode.success)
+            self.callbacks.fire("on_episode", self.agent, episode)
+
+    def _next_due(self) -> float:
+        options, steps = self.agent.options, self.clock.steps
+        periods = options.log_every, options.eval_every, options.save_every
+        return min((steps // period + 1) * period if period else math.inf for period in periods)
+
+    def _periodic(self, before: int) -> None:
+        def passed(period: int | None) -> bool:
+            return period is not None and self.clock.steps // period > before // period
+
+        options = self.agent.options
+        if passed(options.eval_every):
+            self._evaluate()
+        if passed(options.log_every) or self._evaluation:
+            self._log()
+        if passed(options.save_every):
+            self._save()
+
+    def _finish(self) -> None:
+        if self.agent._logged_at != self.clock.steps:
+            self._log()
+        self._save()
+        self.metrics = {**self._row(self._start), **self.agent._last_evaluation}
+        self.callbacks.fire("on_train_end", self.agent, self.metrics)
+
+    def _rescue(self, error: BaseException) -> None:
+        """Saves what was learned before a fault that has left the networks sound."""
+        networks = self.agent.state_dict().values()
+        if self.folder and all(bool(torch.isfinite(tensor).all()) for tensor in networks):
+            try:
+                self._save()
+            except RlkitError as failure:
+                error.add_note(f"The run could not be saved either: {failure}")
+
+    def _evaluate(self) -> None:
+        result = self.agent.eval(self.agent.options.num_eval_episodes)
+        self._evaluation = {"eval_return": result.mean_return}
+        if result.success_rate is not None:
+            self._evaluation["eval_success_rate"] = result.success_rate
+        self.agent._last_evaluation = self._evaluation
+        self.callbacks.fire("on_eval", self.agent, result)
+
+    def _log(self) -> None:
+        row = {**self._row(self._mark), **self._evaluation}
+        self._mark, self._evaluation = (self.clock.steps, time.perf_counter()), {}
+        self.stats.seconds, self.agent._logged_at = row["seconds"], self.clock.steps
+        if self.folder:
+            self.folder.log(row)
+        self.callbacks.fire("on_log", self.agent, row)
+
+    def _row(self, since: tuple[int, float]) -> dict[str, float]:
+        agent, steps, now = self.agent, self.clock.steps, time.perf_counter()
+        row = {"steps": steps, "updates": self.clock.updates, **self.stats.row()}
+        row["lr"] = value_at(agent.options.lr, steps)
+        for module in agent._assembly.modules.values():
+            row.update(module.metrics())
+        row["seconds"] = self.stats.seconds + now - self._mark[1]
+        row["steps_per_second"] = (steps - since[0]) / max(now - since[1], 1e-9)
+        return row
+
+    def _save(self) -> None:
+        if self.folder and self.agent._saved_at != self.clock.steps:
+            self.folder.save(saving.header(self.agent), saving.state(self.agent))
+            self.agent._saved_at = self.clock.steps

@@ -1,0 +1,119 @@
+"""Adam over one flat buffer, which the parameters and their gradients are views of."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from rlkit.common.errors import ConfigError, TrainingError
+from rlkit.common.module import Clock
+from rlkit.common.schedules import Schedule, value_at
+from rlkit.kernels.autograd import backward
+from rlkit.kernels.optim import adam_step
+
+_ALIGN = 16  # floats: each parameter starts on its own cache line
+
+
+class Adam:
+    """Adam with clipping of the gradient's norm. Frozen parameters are left alone."""
+
+    def __init__(
+        self,
+        parts: Sequence[nn.Module | nn.Parameter],
+        lr: float | Schedule,
+        clock: Clock,
+        *,
+        without: nn.Module | None = None,
+        max_grad_norm: float | None = None,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+    ) -> None:
+        self.lr, self.betas, self.eps = lr, betas, eps
+        self.max_grad_norm = max_grad_norm or math.inf
+        self.steps = 0
+        self._parts, self._without, self._clock = parts, without, clock
+        self._parameters: list[nn.Parameter] = []
+        self._moments: dict[int, tuple[Tensor, Tensor]] = {}
+        self._flatten()
+
+    def minimize(self, loss: Tensor) -> float:
+        """Takes one step down the loss, and returns the gradient's norm before clipping."""
+        if self._fingerprint() != self._flattened:
+            self._flatten()
+        if not self._moments:
+            raise ConfigError("There is nothing to learn: every parameter is frozen.")
+        params, grads, mean, square = self._buffers
+        grads.zero_()
+        backward(loss)
+        lr = value_at(self.lr, self._clock.steps)
+        norm = adam_step(
+            params,
+            grads,
+            mean,
+            square,
+            self.steps + 1,
+            lr,
+            self.betas,
+            self.eps,
+            self.max_grad_norm,
+        )
+        if not math.isfinite(norm):
+            raise TrainingError(
+                f"The gradient is not finite at step {self._clock.steps:,} (the loss is "
+                f"{loss.item():.3g}), so this update was not applied. Lower lr, or set "
+                "normalize_obs=True or normalize_reward=True if the env's values are large."
+            )
+        self.steps += 1
+        return norm
+
+    def refresh(self) -> None:
+        """Picks up parameters that were added to the modules or replaced."""
+        if list(map(id, self._gather())) != list(map(id, self._parameters)):
+            self._flatten()
+
+    def state_dict(self) -> dict[str, Any]:
+        moments = {str(index): list(pair) for index, pair in self._moments.items()}
+        return {"steps": self.steps, "moments": moments}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self.steps = int(state["steps"])
+        for index, pair in self._moments.items():
+            for own, saved in zip(pair, state["moments"].get(str(index), ()), strict=False):
+                own.copy_(torch.as_tensor(saved).reshape(own.shape))
+
+    def _gather(self) -> list[nn.Parameter]:
+        groups = (p.parameters() if isinstance(p, nn.Module) else [p] for p in self._parts)
+        skipped = set(self._without.parameters()) if self._without is not None else set()
+        return list(dict.fromkeys(p for group in groups for p in group if p not in skipped))
+
+    def _fingerprint(self) -> list[tuple[int, int, bool]]:
+        """Changes when a parameter is moved, frozen or thawed, or its gradient is replaced."""
+        return [(p.data_ptr(), id(p.grad), p.requires_grad) for p in self._parameters]
+
+    def _flatten(self) -> None:
+        """Moves the parameters into new buffers, keeping the moments of those that had some."""
+        kept = {self._parameters[index]: pair for index, pair in self._moments.items()}
+        parameters = self._gather()
+        learning = {i: p for i, p in enumerate(parameters) if p.requires_grad}
+        for parameter in learning.values():
+            if parameter.dtype is not torch.float32:
+                raise ConfigError(
+                    f"A parameter of shape {tuple(parameter.shape)} is {parameter.dtype}, but "
+                    "only float32 ones can learn. Call .float() on its module, or freeze it."
+                )
+        sizes = [-(-p.numel() // _ALIGN) * _ALIGN for p in learning.values()]
+        device = next((p.device for p in learning.values()), None)
+        self._buffers = [torch.zeros(sum(sizes), device=device) for _ in range(4)]
+        self._parameters, self._moments, self._grads, start = parameters, {}, [], 0
+        for (index, parameter), size in zip(learning.items(), sizes, strict=True):
+            stop = start + parameter.numel()
+            data, grad, mean, square = (b[start:stop].view(parameter.shape) for b in self._buffers)
+            parameter.data, parameter.grad = data.copy_(parameter.detach()), grad
+            for own, old in zip((mean, square), kept.get(parameter, ()), strict=False):
+                own.copy_(old)
+            self._moments[index] = mean, square
+            self._grads.append(grad)  # held, so that no other object takes its id
+            start += size
+        self._flattened = self._fingerprint()

@@ -1,0 +1,87 @@
+"""The options that every agent has."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, dataclass_transform
+
+from rlkit.common.errors import ConfigError, suggest
+from rlkit.common.module import SLOTS
+from rlkit.common.options import (
+    Count,
+    Fraction,
+    Natural,
+    Positive,
+    Scheduled,
+    Widths,
+    check_options,
+    declared_options,
+)
+from rlkit.kernels.mlp import Activation
+
+
+@dataclass_transform(kw_only_default=True, frozen_default=True)
+class _Declared:
+    """Makes each subclass a frozen dataclass, so that an algorithm only lists its fields."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        dataclass(frozen=True, kw_only=True)(cls)
+
+
+class AgentOptions(_Declared):
+    """Steps count environment steps, summed over all environments."""
+
+    lr: Scheduled = 1e-3
+    gamma: Fraction = 0.99
+    batch_size: Count = 256
+    hidden: Widths = (64, 64)  # the hidden layers of each of the policy's heads
+    activation: Activation = "relu"
+    max_grad_norm: Positive | None = None
+    normalize_obs: bool = False
+    normalize_reward: bool = False
+    num_workers: Natural = 0  # processes that step the environments; 0 steps them in this one
+    env_timeout: Positive = 60.0  # seconds that a worker may take over one step
+    log_every: Count = 1_000
+    eval_every: Count | None = None
+    num_eval_episodes: Count = 10  # in each periodic evaluation
+    save_every: Count | None = 100_000
+
+
+_ARGUMENTS = ("eval_env", "num_envs", "seed", "device", "tag", "run_dir", "env_kwargs", "wrappers")
+# What Stable-Baselines3, CleanRL and RLLTE call the same things.
+_ELSEWHERE = {
+    "learning_rate": "lr",
+    "discount": "gamma",
+    "n_envs": "num_envs",
+    "n_epochs": "num_epochs",
+    "update_epochs": "num_epochs",
+    "clip_coef": "clip_range",
+    "train_freq": "train_every",
+    "target_update_interval": "target_every",
+    "num_init_steps": "learning_starts",
+    "net_arch": "hidden",
+    "hidden_dim": "hidden",
+    "policy_kwargs": "hidden",
+    "buffer_size": "storage",
+    "storage_size": "storage",
+    "tensorboard_log": "run_dir",
+}
+
+
+def parse_options(owner: str, cls: type[AgentOptions], given: Mapping[str, Any]) -> Any:
+    """An instance of `cls`, or an error that offers the nearest valid name."""
+    declared = declared_options(cls)[0]
+    known = [*declared, *_ARGUMENTS, *SLOTS]
+    for name in given:
+        if name not in declared:
+            meant = _ELSEWHERE.get(name, name)
+            if name == "n_steps":
+                meant = "num_steps" if "num_steps" in declared else "n_step"
+            hint = suggest(meant, known, most=0) or f"Its options are {', '.join(declared)}."
+            raise ConfigError(f"{owner} has no option {name!r}. {hint}")
+    options = cls(**check_options(owner, cls, given))
+    if "num_eval_episodes" in given and not options.eval_every:
+        raise ConfigError("num_eval_episodes is for periodic evaluation. Give eval_every too.")
+    if "env_timeout" in given and not options.num_workers:
+        raise ConfigError("env_timeout is for worker processes. Give num_workers too.")
+    return options

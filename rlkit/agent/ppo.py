@@ -1,0 +1,44 @@
+"""Proximal policy optimisation (Schulman et al. 2017)."""
+
+from rlkit.agent.on_policy import Minibatch, OnPolicyAgent, OnPolicyOptions
+from rlkit.common.options import NonNegative, Positive, Scheduled
+from rlkit.kernels.losses import ppo_loss
+from rlkit.kernels.mlp import Activation
+
+
+class PPOOptions(OnPolicyOptions):
+    activation: Activation = "tanh"
+    max_grad_norm: Positive | None = 0.5
+    clip_range: Scheduled = 0.2
+    ent_coef: Scheduled = 0.0
+    vf_coef: NonNegative = 0.5
+    normalize_advantage: bool = True
+
+
+class PPO(OnPolicyAgent):
+    """Climbs a surrogate objective that is clipped where the policy has moved too far."""
+
+    Options = PPOOptions
+    options: PPOOptions
+    kernels = ("loss", "adam", "gae")
+
+    def setup(self) -> None:
+        self.optimizer = self.adam(self.actor, eps=1e-5)
+
+    def update(self, batch: Minibatch) -> None:
+        options, policy = self.options, self.policy
+        features = self.actor.features(batch.obs)
+        log_prob, entropy = self.distribution.score(policy(features), batch.action, batch.mask)
+        loss, stats = ppo_loss(
+            log_prob,
+            entropy,
+            policy.value(features),
+            batch.log_prob,
+            batch.advantage,
+            batch.returns,
+            clip_range=self.now(options.clip_range),
+            vf_coef=options.vf_coef,
+            ent_coef=self.now(options.ent_coef),
+            normalize_advantage=options.normalize_advantage,
+        )
+        self.record(grad_norm=self.optimizer.minimize(loss), **stats._asdict())

@@ -1,0 +1,78 @@
+"""Soft actor-critic with a learned temperature (Haarnoja et al. 2018)."""
+
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+from rlkit.agent.assembly import Slot
+from rlkit.agent.off_policy import OffPolicyAgent, OffPolicyOptions
+from rlkit.agent.target import Target
+from rlkit.common.batch import Batch
+from rlkit.common.codec import Tree
+from rlkit.common.errors import ConfigError
+from rlkit.common.options import Scheduled, Widths
+from rlkit.kernels.losses import td_loss
+from rlkit.xploit.policy import ActorTwinCritic
+from rlkit.xplore.distribution import SquashedNormal
+
+
+class SACOptions(OffPolicyOptions):
+    hidden: Widths = (256, 256)
+    ent_coef: Scheduled | Literal["auto"] = "auto"  # the temperature α
+    target_entropy: float | None = None  # by default, minus the number of action values
+
+
+class SAC(OffPolicyAgent):
+    """Maximises return plus α × entropy. Only the critics' loss trains the encoder."""
+
+    Options = SACOptions
+    options: SACOptions
+    kernels = ("critic loss", "adam", "polyak")
+    slots = OffPolicyAgent.slots | {
+        "policy": Slot(ActorTwinCritic),
+        "distribution": Slot(SquashedNormal),
+    }
+
+    def setup(self) -> None:
+        encoder, policy, wanted = self.actor.encoder, self.policy, self.options.target_entropy
+        if wanted is not None and self.options.ent_coef != "auto":
+            raise ConfigError("target_entropy needs ent_coef='auto'. Leave one of them out.")
+        self.target_entropy = -float(self.actor.action_codec.width) if wanted is None else wanted
+        self.target = Target(encoder=encoder, critic=policy.critic)
+        self.log_alpha = nn.Parameter(torch.zeros((), device=self.device))
+        self.critic_optimizer = self.adam(encoder, policy.critic)
+        self.actor_optimizer = self.adam(policy, self.distribution, without=policy.critic)
+        self.alpha_optimizer = self.adam(self.log_alpha)
+
+    def update(self, batch: Batch) -> Tensor:
+        actor, critic, ent_coef = self.actor, self.policy.critic, self.options.ent_coef
+        alpha = self.log_alpha.detach().exp().item() if ent_coef == "auto" else self.now(ent_coef)
+
+        with torch.no_grad():
+            next_obs = actor.inputs(batch.next_obs)
+            next_action, next_log_prob = actor.sample(actor.encoder(next_obs))
+            next_q = self.target.critic(self.target.encoder(next_obs), next_action).amin(1)
+            y = batch.reward + batch.discount * (next_q - alpha * next_log_prob)
+        features = actor.features(batch.obs)
+        critic_loss, error = td_loss(critic(features, batch.action), None, y, batch.weight)
+        self.critic_optimizer.minimize(critic_loss)
+
+        features = features.detach()
+        action, log_prob = actor.sample(features)
+        q = critic(features, action, frozen=True).min(1).values
+        actor_loss = (alpha * log_prob - q).mean()
+        self.actor_optimizer.minimize(actor_loss)
+
+        entropy = -log_prob.detach().mean().item()
+        if ent_coef == "auto":
+            self.alpha_optimizer.minimize(self.log_alpha * (entropy - self.target_entropy))
+        self.record(
+            q_loss=critic_loss.item(), policy_loss=actor_loss.item(), entropy=entropy, alpha=alpha
+        )
+        return error
+
+    def estimate_value(self, obs: Tree, mask: Tensor | None) -> Tensor:
+        features = self.actor.features(obs)
+        action, _ = self.distribution(self.policy(features))
+        return self.policy.critic(features, action).amin(1)

@@ -1,0 +1,116 @@
+"""An agent as a checkpoint's header and state, and back. docs/checkpoints.md lists the parts."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import nn
+
+from rlkit.common.errors import CheckpointError
+from rlkit.common.network import Network, to_tensors
+from rlkit.plugin import registry
+from rlkit.plugin.specs import module_to_json, to_json
+from rlkit.xploit.storage import Replay
+
+if TYPE_CHECKING:
+    from rlkit.agent.base import Agent
+
+
+def header(agent: "Agent") -> dict[str, Any]:
+    """What it takes to build the agent again."""
+    cls, options = type(agent), agent.options
+    entry = registry.find("agent", cls)
+    name = {"name": entry.name, "plugin": entry.plugin} if entry else {"name": None}
+    return {
+        "agent": {**name, "class": cls.__name__},
+        "seed": agent.seed,
+        "tag": agent.tag,
+        "pretraining": agent.pretraining,
+        "options": {
+            field.name: to_json(getattr(options, field.name), f"The option {field.name}")
+            for field in dataclasses.fields(options)
+        },
+        "explicit": sorted(agent._explicit),
+        "modules": {slot: module_to_json(m) for slot, m in agent._assembly.modules.items()},
+        "env": agent._envs.to_json(),
+    }
+
+
+def state(agent: "Agent", replay: bool = True) -> dict[str, Any]:
+    """All that has changed since it was built."""
+    modules, storage = agent._assembly.modules, agent.storage
+    keep_storage = replay or not isinstance(storage, Replay)
+    progress = {
+        "steps": agent.steps,
+        "updates": agent.updates,
+        "target_steps": agent.target_steps,
+        "stored_since": agent._stored_since if keep_storage else agent.steps,
+        "logged_at": agent._logged_at,
+        "last_evaluation": agent._last_evaluation,
+        "masked": agent.actor.masked,
+        "stats": agent._stats.state_dict(),
+        "normalizer": agent.actor.inputs.statistics(),
+        "reward_scale": agent._reward_scale.state_dict() if agent._reward_scale else None,
+        "generators": {
+            slot: m.rng.bit_generator.state for slot, m in modules.items() if isinstance(m, Network)
+        },
+        "act_generator": agent._act_rng.bit_generator.state,
+        "torch_generator": torch.get_rng_state() if agent._busy else agent._torch_state,
+    }
+    learners = {
+        name: part.detach() if isinstance(part, nn.Parameter) else dict(part.state_dict())
+        for name, part in agent._learners().items()
+    }
+    return {
+        "actor": dict(agent.actor.state_dict()),
+        "learner": learners,
+        "progress": progress,
+        "envs": agent._envs.state_dict(),
+        "storage": storage.state_dict() if keep_storage else None,
+    }
+
+
+def restore(agent: "Agent", saved: Mapping[str, Any]) -> None:
+    """Puts what `state` returned into an agent that was just built from its header."""
+    _load_weights(agent.actor, saved["actor"])
+    for name, part in agent._learners().items():
+        if isinstance(part, nn.Parameter):
+            part.detach().copy_(torch.as_tensor(saved["learner"][name]).reshape(part.shape))
+        elif isinstance(part, nn.Module):
+            _load_weights(part, saved["learner"][name])
+        else:
+            part.load_state_dict(saved["learner"][name])
+    progress = saved["progress"]
+    agent.clock.steps, agent.clock.updates = int(progress["steps"]), int(progress["updates"])
+    agent.target_steps = int(progress["target_steps"])
+    agent._stored_since, agent._logged_at = int(progress["stored_since"]), progress["logged_at"]
+    agent._last_evaluation = dict(progress["last_evaluation"])
+    agent.actor.masked = bool(progress["masked"])
+    agent._stats.load_state_dict(progress["stats"])
+    agent.actor.inputs.load_statistics(progress["normalizer"])
+    if agent._reward_scale:
+        agent._reward_scale.load_state_dict(progress["reward_scale"])
+    for slot, generator in progress["generators"].items():
+        agent._assembly.modules[slot].rng.bit_generator.state = generator
+    agent._act_rng.bit_generator.state = progress["act_generator"]
+    generator = torch.Generator().set_state(torch.as_tensor(progress["torch_generator"]))
+    agent._torch_state = generator.get_state()
+    agent._envs.load_state_dict(saved["envs"])
+    if saved["storage"] is not None:
+        agent.storage.load_state_dict(saved["storage"])
+
+
+def _load_weights(network: nn.Module, saved: Mapping[str, Any]) -> None:
+    weights, own = to_tensors(saved), network.state_dict()
+    for name in {**own, **weights}:
+        mine, theirs = (
+            f"shape {tuple(getattr(side[name], 'shape', ()))}" if name in side else "nothing"
+            for side in (own, weights)
+        )
+        if mine != theirs:
+            raise CheckpointError(
+                f"The saved weights do not fit the modules: for {name} the checkpoint has "
+                f"{theirs}, and the module {mine}. Supply modules like those that were trained."
+            )
+    network.load_state_dict(weights)

@@ -1,0 +1,37 @@
+"""Target networks."""
+
+import copy
+
+from torch import nn
+
+from rlkit.kernels.optim import polyak
+
+
+class Target(nn.Module):
+    """Copies of networks that trail the originals: `Target(policy=policy).policy`."""
+
+    def __init__(self, **sources: nn.Module) -> None:
+        super().__init__()
+        self._sources = list(sources.values())
+        for name, source in sources.items():
+            self.add_module(name, copy.deepcopy(source).requires_grad_(False).eval())
+        for parameter in self.parameters():
+            parameter.grad = None
+        self.refresh()
+
+    def follow(self, tau: float) -> None:
+        """Moves the weights a fraction τ of the way to the originals', and copies the buffers."""
+        for own, source in self._weights:
+            polyak(own.data, source.data, tau)
+        for own, source in self._holders:
+            for name, buffer in source.named_buffers(recurse=False):
+                own.get_buffer(name).copy_(buffer)
+
+    def refresh(self) -> None:
+        """Picks up parameters that were replaced in the originals."""
+        pairs = list(zip(self.children(), self._sources, strict=True))
+        self._weights = [
+            pair for a, b in pairs for pair in zip(a.parameters(), b.parameters(), strict=True)
+        ]
+        modules = [pair for a, b in pairs for pair in zip(a.modules(), b.modules(), strict=True)]
+        self._holders = [(own, source) for own, source in modules if source._buffers]
