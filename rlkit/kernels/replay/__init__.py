@@ -30,8 +30,6 @@ class ReplayKernels:
 
     def __init__(self) -> None:
         self.why_not_native = why_not_native()
-        if not self.why_not_native and not hasattr(native.replay, "Ring"):
-            self.why_not_native = "rlkit_native was built without replay"
 
     def ring(self, layout: Layout, capacity: int, resident: int) -> Ring:
         if self.why_not_native:

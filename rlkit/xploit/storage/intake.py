@@ -52,10 +52,10 @@ class Intake:
         values += reward, terminated, truncated, self._never if first is None else first
         for at in self._screen.doubts(values):
             values[at] = self._check(self._leaves[at], values[at])
-        if mask is not None or next_mask is not None:
-            mask, next_mask = self._check_masks(mask, next_mask)
-        n = len(self._obs.leaves)
         reward, terminated, truncated, first = values[-4:]
+        if mask is not None or next_mask is not None:
+            mask, next_mask = self._check_masks(mask, next_mask, terminated | truncated)
+        n = len(self._obs.leaves)
         return Transitions(
             values[:n],
             values[2 * n : -4],
@@ -75,11 +75,18 @@ class Intake:
             raise SpaceError(f"{fault[1]} (env {fault[0]}). Nothing was added.")
         return array
 
-    def _check_masks(self, mask: Any, next_mask: Any) -> tuple[np.ndarray, np.ndarray]:
+    def _check_masks(
+        self, mask: Any, next_mask: Any, ended: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         if mask is None or next_mask is None:
             raise SpaceError("Only one of mask and next_mask was given. Give both, or neither.")
-        accept = self._action.accept_mask
-        return accept(mask, self._rows, batched=True), accept(next_mask, self._rows, batched=True)
+        rows, action = self._rows, self._action
+        if not hasattr(next_mask, "__len__") or len(next_mask) != rows:
+            raise SpaceError(f"next_mask must hold {rows} masks, one for each env.")
+        after = np.array([action.mask_row(row) for row in next_mask])
+        # A final observation may allow no action. A maximum over none would be -inf.
+        after[action.without_choice(after) & ended] = True
+        return action.accept_mask(mask, rows, True), action.accept_mask(after, rows, True)
 
 
 def check_update(index: Any, priority: Any) -> tuple[np.ndarray, np.ndarray]:

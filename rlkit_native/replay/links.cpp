@@ -1,0 +1,57 @@
+#include "replay/links.h"
+
+namespace rlkit::replay {
+
+Links::Links(std::int64_t capacity) : capacity_(checked_capacity(capacity)), links_(capacity) {}
+
+bool Links::is_open(Serial last) const {
+  return last >= 0 && added_ - last < capacity_ && !at(last).terminated && !at(last).truncated;
+}
+
+void Links::append(const Link& link) {
+  if (link.previous != 0) at(added_ - link.previous).next = link.previous;
+  at(added_++) = link;
+}
+
+void Links::follow(std::span<const Serial> serials, std::int64_t n_step, double gamma,
+                   float* reward, float* discount, Serial* last) const {
+  for (Serial serial : serials) prefetch(&at(serial));
+  for (std::size_t i = 0; i < serials.size(); ++i) {
+    Serial serial = serials[i];
+    const Link* link = &at(serial);
+    double sum = link->reward, factor = gamma;
+    for (std::int64_t step = 1; step < n_step && link->next != 0; ++step) {
+      serial += link->next;
+      link = &at(serial);
+      sum += factor * link->reward;
+      factor *= gamma;
+    }
+    reward[i] = static_cast<float>(sum);
+    discount[i] = link->terminated ? 0.0f : static_cast<float>(factor);
+    last[i] = serial;
+  }
+}
+
+void Links::read(std::span<const Serial> serials, Link* out) const {
+  check_serials(serials, oldest(), added_);
+  for (Serial serial : serials) {
+    *out = at(serial);
+    if (serial - out->previous < oldest()) out->previous = 0;
+    ++out;
+  }
+}
+
+void Links::restore(Serial added, std::span<const Link> links) {
+  const std::int64_t count = std::ssize(links);
+  require(added >= 0 && added < kMaxSerial && count == std::min(added, capacity_),
+          "The number of links does not fit the ring.");
+  for (std::int64_t i = 0; i < count; ++i) {
+    const Link& link = links[i];
+    require(link.next >= 0 && link.next < count - i && link.previous >= 0 && link.previous <= i,
+            "A link points outside the rows held.");
+  }
+  added_ = added;
+  for (std::int64_t i = 0; i < count; ++i) at(oldest() + i) = links[i];
+}
+
+}  // namespace rlkit::replay

@@ -1,0 +1,40 @@
+#include "replay/pages.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#if defined(__linux__)
+#include <sys/mman.h>
+#endif
+
+namespace rlkit::replay {
+
+#if defined(__linux__)
+
+void* reserve_pages(std::size_t bytes, PageSize size) {
+  constexpr std::size_t kLarge = std::size_t{4} << 20;
+  const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+  void* start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, flags, -1, 0);
+  if (start == MAP_FAILED) throw std::bad_alloc();
+  // Advice only: a kernel without huge pages refuses it, and nothing is lost.
+  const std::size_t small = size == PageSize::kSmall ? bytes : std::min(bytes, kLarge);
+  madvise(start, small, MADV_NOHUGEPAGE);
+  if (small < bytes) madvise(static_cast<char*>(start) + small, bytes - small, MADV_HUGEPAGE);
+  return start;
+}
+
+void release_pages(void* start, std::size_t bytes) { munmap(start, bytes); }
+
+#else
+
+void* reserve_pages(std::size_t bytes, PageSize) {
+  void* start = std::calloc(bytes, 1);
+  if (start == nullptr) throw std::bad_alloc();
+  return start;
+}
+
+void release_pages(void* start, std::size_t) { std::free(start); }
+
+#endif
+
+}  // namespace rlkit::replay
