@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from rlkit.common.errors import RlkitError, RlkitWarning
 from rlkit.common.schedules import Cosine, Exponential, Linear
+from rlkit.common.version import __version__
 from rlkit.plugin import hookimpl, registry
 
 if TYPE_CHECKING:
@@ -18,11 +19,11 @@ __all__ = [
     "Linear",
     "RlkitError",
     "RlkitWarning",
+    "__version__",
     "hookimpl",
     "load",
     "registry",
 ]
-__version__ = "0.1.0"
 
 _LAZY = {"load": "agent", "Callback": "run"}
 _PACKAGES = ("agent", "deploy", "env", "kernels", "rollout", "run", "xploit", "xplore")

@@ -51,9 +51,19 @@ class Assembly:
             new[slot] = self.slots[slot].make_default(self.context)
 
         modules = dict(self.modules)
-        for slot in ("encoder", "distribution"):
-            if slot in new:
-                modules[slot] = self._network(new[slot], self._context(slot))
+        if "encoder" in new:
+            modules["encoder"] = self._network(new["encoder"], self._context("encoder"))
+        if "distribution" in new:
+            try:
+                context = self._context("distribution")
+                modules["distribution"] = self._network(new["distribution"], context)
+            except SpaceError as error:
+                if "distribution" in changes:
+                    raise
+                raise SpaceError(
+                    f"{self.owner} cannot act in {self.context.action}. {error} "
+                    "PPO takes any action space."
+                ) from None
         head_dim = modules["distribution"].head_dim
         if "policy" not in new and (
             "encoder" in new or modules["policy"].context.head_dim != head_dim
@@ -67,7 +77,8 @@ class Assembly:
         old = modules.get("storage")
         if networks and old is not None and not isinstance(old, Replay):
             # An unfinished rollout belongs to the policy that is going away.
-            old, new["storage"] = None, new.get("storage", old.fresh())
+            new.setdefault("storage", old.fresh())
+            old = None
         if "storage" in new:
             modules["storage"] = self._storage(new["storage"], old)
         initial = {slot: copy.deepcopy(modules[slot].state_dict()) for slot in networks}

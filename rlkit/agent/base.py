@@ -152,8 +152,8 @@ class Agent:
 
     def adam(self, *parts: nn.Module | nn.Parameter, **options: Any) -> Adam:
         """An optimiser for `parts`, by default with the agent's `lr` and `max_grad_norm`."""
-        defaults = {"lr": self.options.lr, "max_grad_norm": self.options.max_grad_norm}
-        return Adam(parts, clock=self.clock, **(defaults | options))
+        options = {"lr": self.options.lr, "max_grad_norm": self.options.max_grad_norm, **options}
+        return Adam(parts, clock=self.clock, **options)
 
     def now(self, value: float | Schedule) -> float:
         """An option's value at this step."""

@@ -44,7 +44,7 @@ class Envs:
 
     @staticmethod
     def make(env: Any, eval_env: Any, default_num_envs: int, num_envs: Any, **how: Any) -> "Envs":
-        """`how` holds `env_kwargs` and `wrappers`, which apply to an eval_env id or function too."""
+        """`how` is `env_kwargs` and `wrappers`. They apply to an eval_env id or function too."""
         if eval_env is env and _is_object(env):
             raise ConfigError(
                 "eval_env is the training env itself, and evaluating would break into its "

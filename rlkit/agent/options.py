@@ -68,7 +68,7 @@ _ELSEWHERE = {
 }
 
 
-def parse_options(owner: str, cls: type[AgentOptions], given: Mapping[str, Any]) -> Any:
+def parse_options(owner: str, cls: type, given: Mapping[str, Any]) -> Any:
     """An instance of `cls`, or an error that offers the nearest valid name."""
     declared = declared_options(cls)[0]
     known = [*declared, *_ARGUMENTS, *SLOTS]

@@ -1,6 +1,7 @@
 """Target networks."""
 
 import copy
+from typing import TYPE_CHECKING, Any
 
 from torch import nn
 
@@ -19,13 +20,17 @@ class Target(nn.Module):
             parameter.grad = None
         self.refresh()
 
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+
     def follow(self, tau: float) -> None:
         """Moves the weights a fraction τ of the way to the originals', and copies the buffers."""
         for own, source in self._weights:
             polyak(own.data, source.data, tau)
-        for own, source in self._holders:
-            for name, buffer in source.named_buffers(recurse=False):
-                own.get_buffer(name).copy_(buffer)
+        for copied, original in self._holders:
+            for name, buffer in original.named_buffers(recurse=False):
+                copied.get_buffer(name).copy_(buffer)
 
     def refresh(self) -> None:
         """Picks up parameters that were replaced in the originals."""

@@ -7,10 +7,10 @@ from typing import Annotated
 
 import typer
 
-import rlkit
 from rlkit.cli import listing, trained, training
 from rlkit.cli.output import note, show_warning
 from rlkit.common.errors import RlkitError
+from rlkit.common.version import __version__
 
 __all__ = ["main"]
 
@@ -31,7 +31,7 @@ app.command("modules")(listing.modules)
 
 def _print_version(asked: bool) -> None:
     if asked:
-        print(f"rlkit {rlkit.__version__}")
+        print(f"rlkit {__version__}")
         raise typer.Exit
 
 

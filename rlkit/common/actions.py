@@ -143,7 +143,7 @@ class ActionCodec(Codec):
 
     def without_choice(self, mask: np.ndarray) -> np.ndarray:
         """Which rows of a batch of masks leave some choice with no allowed value."""
-        return ~np.logical_or.reduceat(mask, self._group_starts, axis=1).all(axis=1)
+        return ~np.all(np.logical_or.reduceat(mask, self._group_starts, axis=1), axis=1)
 
 
 def _flatten_mask(mask: Any) -> np.ndarray:

@@ -15,7 +15,7 @@ from rlkit.common.module import Context, Module
 Kernel = Callable[..., Any]
 
 
-class Network(nn.Module, Module):  # type: ignore[misc]
+class Network(nn.Module, Module):
     """A module that is also a torch module. Its `setup` runs with torch's generator seeded."""
 
     def __init__(self) -> None:
@@ -34,7 +34,8 @@ class Network(nn.Module, Module):  # type: ignore[misc]
 def kernel_of(network: Network, *methods: str) -> Kernel | None:
     """The network's kernel, unless a subclass or a hook has changed the methods it stands for."""
     changed = any(name in vars(network) for name in methods) or is_hooked(network)
-    return None if changed or not _kernel_is_current(type(network), methods) else network.kernel()
+    cls: type = type(network)
+    return None if changed or not _kernel_is_current(cls, methods) else network.kernel()
 
 
 def is_hooked(module: nn.Module) -> bool:

@@ -8,11 +8,11 @@ from typing import Any, Self
 import numpy as np
 from gymnasium import spaces
 
-import rlkit
 from rlkit.common.actions import ActionCodec
 from rlkit.common.codec import Codec, Leaves, space_from_json, space_to_json
 from rlkit.common.errors import ConfigError, ExportError
 from rlkit.common.leaf import Leaf
+from rlkit.common.version import __version__
 
 FORMAT_VERSION = 1
 METADATA_KEY = "rlkit"
@@ -78,7 +78,7 @@ class Signature:
     def to_json(self) -> dict[str, Any]:
         return {
             "format_version": FORMAT_VERSION,
-            "rlkit_version": rlkit.__version__,
+            "rlkit_version": __version__,
             "observation_space": space_to_json(self.obs.space),
             "action_space": space_to_json(self.action.space),
             "inputs": [port.to_json() for port in self.inputs],
@@ -101,6 +101,6 @@ class Signature:
             ) from error
         raise ExportError(
             f"{source} has format {data['format_version']}, from rlkit "
-            f"{data.get('rlkit_version')}, but rlkit {rlkit.__version__} reads only up to format "
+            f"{data.get('rlkit_version')}, but rlkit {__version__} reads only up to format "
             f"{FORMAT_VERSION}. Upgrade rlkit-core."
         )

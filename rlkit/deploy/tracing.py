@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
-import rlkit
+from rlkit.common.version import __version__
 from rlkit.deploy.blame import fixed_batch_error, tracing_error
 from rlkit.deploy.graph import PolicyGraph
 from rlkit.deploy.signature import BATCH, METADATA_KEY
@@ -43,7 +43,7 @@ def trace(graph: PolicyGraph) -> "ModelProto":
         node.name = f"{_module_of(node)}/{node.name.removeprefix('node_')}"
     _drop_notes(model)
     model.ir_version, model.graph.name = _IR_VERSION, "policy"
-    model.producer_name, model.producer_version = "rlkit", rlkit.__version__
+    model.producer_name, model.producer_version = "rlkit", __version__
     model.metadata_props.add(key=METADATA_KEY, value=json.dumps(signature.to_json()))
     return model
 

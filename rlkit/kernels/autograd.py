@@ -62,7 +62,7 @@ class _Kernel(torch.autograd.Function):
 
 
 # Function.apply spends microseconds on support for functorch, which these nodes do not offer.
-_apply = super(torch.autograd.Function, _Kernel).apply  # type: ignore[misc]
+_apply = super(torch.autograd.Function, _Kernel).apply
 
 
 def backward(loss: Tensor) -> None:

@@ -10,8 +10,8 @@ from typing import Any, Self
 
 import filelock
 
-import rlkit
 from rlkit.common.errors import CheckpointError, ConfigError
+from rlkit.common.version import __version__
 from rlkit.run import disk
 from rlkit.run.checkpoint import is_data_file, write_checkpoint
 from rlkit.run.disk import PathLike
@@ -176,7 +176,7 @@ class RunFolder:
         document = {
             "format": _FORMAT,
             "format_version": FORMAT_VERSION,
-            "package_version": rlkit.__version__,
+            "package_version": __version__,
             "run": run_id,
             "config": self._config,
         }

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import rlkit
 from rlkit.common.errors import CheckpointError
+from rlkit.common.version import __version__
 from rlkit.run.disk import few, names_in
 from rlkit.run.documents import (
     MAX_BYTES,
@@ -44,7 +44,7 @@ class Manifest:
         document = {
             "format": _FORMAT,
             "format_version": FORMAT_VERSION,
-            "package_version": rlkit.__version__,
+            "package_version": __version__,
             "id": self.id,
             **header,
             "parts": self.parts,
@@ -92,7 +92,7 @@ def check_version(path: Path, document: Mapping[str, Any], known: int) -> None:
     if version > known:
         raise NewerFormatError(
             f"{path} has the newer format {version}, from rlkit "
-            f"{document.get('package_version')!s:.40}. This is rlkit {rlkit.__version__}, which "
+            f"{document.get('package_version')!s:.40}. This is rlkit {__version__}, which "
             f"knows formats up to {known}. Upgrade rlkit-core."
         )
 

@@ -53,7 +53,7 @@ class SquashedNormal(Distribution):
         if unbounded := context.action.unbounded():
             raise SpaceError(
                 f"SquashedNormal maps onto the action's bounds, but {unbounded[0]} lacks some. "
-                "Give the Box finite bounds, or use PPO."
+                "Give the Box finite bounds."
             )
         self.head_dim = 2 * context.action.width
 
