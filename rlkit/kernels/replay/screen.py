@@ -37,7 +37,7 @@ def _passes(value: Any, rule: Rule) -> bool:
         return False
     if not (value.flags.c_contiguous and value.flags.aligned):
         return False
-    if value.dtype != rule.dtype and (value.dtype, rule.dtype) != (np.float64, np.float32):
+    if value.dtype != rule.dtype and not (value.dtype == np.float64 and rule.dtype == np.float32):
         return False
     if value.dtype.kind == "f":
         return value.itemsize in (4, 8) and bool((np.abs(value) <= _LARGEST).all())

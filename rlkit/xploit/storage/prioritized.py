@@ -69,7 +69,7 @@ class PrioritizedReplay(RingReplay):
     def _allocate(self) -> None:
         super()._allocate()
         self._tree = self._kernels.sum_tree(self.capacity)
-        self._highest = 1.0
+        self._highest: float = 1.0
 
     def _append(self, rows: Transitions) -> None:
         try:
