@@ -26,6 +26,8 @@ using Task = void (*)(const void*, Index);
 
 // Long enough to bridge the Python between two kernels of one update.
 constexpr auto kSpinTime = std::chrono::microseconds(500);
+// About the length of a task. A worker that takes longer may be waiting for the caller's core.
+constexpr auto kPatience = std::chrono::microseconds(200);
 
 // Waits a moment, offering the core to any thread that has real work.
 void idle() {
@@ -51,7 +53,9 @@ class Pool {
     }
     while (run_one(/*from_front=*/true)) {
     }
-    while (unfinished_ > 0) idle();
+    for (const auto deadline = Clock::now() + kPatience; unfinished_ > 0;) {
+      Clock::now() < deadline ? spin_hint() : idle();
+    }
     if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
     return true;
   }

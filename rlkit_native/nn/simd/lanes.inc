@@ -3,7 +3,7 @@
 // Interleaving the two halves of a square, log2(kLanes) times over, transposes it.
 RLKIT_INLINE void transpose_square(Vec (&square)[kLanes]) {
   RLKIT_UNROLL
-  for (int round = 0; (1 << round) < kLanes; ++round) {
+  for (int mixed = 1; mixed < kLanes; mixed *= 2) {
     Vec next[kLanes];
     RLKIT_UNROLL
     for (int i = 0; i < kLanes; ++i) {
