@@ -11,6 +11,7 @@ from rich.table import Table
 
 from rlkit.cli.settings import fold
 from rlkit.common.errors import ConfigError, suggest
+from rlkit.common.schedules import Schedule
 from rlkit.plugin import Entry, registry
 
 
@@ -67,12 +68,20 @@ def _defaults(target: Any) -> dict[str, str]:
     fields = dataclasses.fields(target) if dataclasses.is_dataclass(target) else ()
     made = {f.name: f.default_factory() for f in fields if callable(f.default_factory)}
     return {
-        name: "(required)"
-        if option.default is option.empty
-        else str(made.get(name, option.default))
+        name: _as_typed(made.get(name, option.default))
         for name, option in inspect.signature(target).parameters.items()
         if option.kind not in (option.VAR_KEYWORD, option.VAR_POSITIONAL)
     }
+
+
+def _as_typed(value: Any) -> str:
+    if isinstance(value, Schedule):
+        return f"{type(value).__name__.lower()}({value.start},{value.end},{value.steps})"
+    if isinstance(value, tuple | list):
+        return ",".join(map(_as_typed, value)) or "[]"
+    if isinstance(value, bool | None):
+        return str(value).lower()
+    return "(required)" if value is inspect.Parameter.empty else str(value)
 
 
 def _print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

@@ -91,7 +91,8 @@ def traced_to(settings: Sequence[Setting]) -> Iterator[None]:
     try:
         yield
     except ConfigError as error:
-        complaint = str(error).partition(". ")[0].lower()  # the rest is advice, with other names
+        # What follows is advice, which has other names in it.
+        complaint = re.split(r"\. | such as ", str(error))[0].lower()
         origins = {s.origin: None for s in settings if _mentions(complaint, s)}
         if not origins:
             raise

@@ -147,10 +147,10 @@ def test_a_mistake_is_a_short_message_and_leaves_nothing(cli, line, message):
 
 @pytest.mark.parametrize(
     "line",
-    ["gama = 0.9", "gamma = 2", 'storage = "hotcold"', "storage.capacity = -1", "num_envs = 0"],
+    ["gama = 0.9", 'lr = "fast"', 'storage = "hotcold"', "storage.capacity = -1", "num_envs = 0"],
 )
 def test_what_the_agent_refuses_is_traced_to_its_line(cli, line):
-    Path("run.toml").write_text(f"lr = 1e-3\n{line}\ntau = 0.5\n")
+    Path("run.toml").write_text(f"steps = 8\n{line}\ntau = 0.5\n")
     assert cli("train dqn CartPole-v1 --config run.toml").err.startswith(
         "Error: run.toml, line 2: "
     )

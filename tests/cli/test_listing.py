@@ -5,6 +5,9 @@ from pathlib import Path
 import pytest
 
 import rlkit
+from rlkit.cli.arguments import to_arguments
+from rlkit.cli.settings import parse_flag
+from rlkit.common.options import check_options, declared_options
 from rlkit.plugin import registry
 
 PLUGIN = """
@@ -37,11 +40,18 @@ def test_a_kind_lists_its_modules_one_a_line(cli):
     assert [row.split()[1] for row in rows] == registry.names("storage")
 
 
-def test_a_name_shows_its_options_as_set_takes_them(cli):
+@pytest.mark.parametrize("name", ["ppo", "dqn", "sac"])
+def test_every_listed_default_can_be_typed_back(cli, name):
+    options = registry.get("agent", name).Options
+    _title, _heading, *rows = cli(f"modules {name}").out.splitlines()
+    settings = [setting for row in rows for setting in parse_flag("=".join(row.split()))]
+    arguments = to_arguments(settings, declared_options(options)[0])
+    assert check_options(name, options, arguments) == vars(options())
+
+
+def test_a_modules_options_are_listed_under_its_slot(cli):
     rows = [line.split() for line in cli("modules Prioritized").out.splitlines()]
     assert ["storage.alpha", str(registry.get("storage", "prioritized")().config["alpha"])] in rows
-    rows = [line.split() for line in cli("modules ppo").out.splitlines()]
-    assert ["gamma", str(registry.get("agent", "ppo").Options().gamma)] in rows
 
 
 def test_an_unknown_name_gets_the_nearest(cli):
