@@ -10,9 +10,10 @@ from torch import nn
 from torch.utils.weak import WeakIdKeyDictionary
 
 from rlkit.common.errors import ConfigError, SpaceError, suggest
-from rlkit.common.module import SLOTS, Context, Module
+from rlkit.common.module import Context, Module
 from rlkit.common.network import Network
 from rlkit.common.seeding import derive_seed
+from rlkit.common.slots import SLOTS
 from rlkit.plugin import registry
 from rlkit.plugin.specs import make_module
 from rlkit.xploit.encoder import TorchEncoder

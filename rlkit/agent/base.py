@@ -23,11 +23,12 @@ from rlkit.agent.reward_scale import RewardScale
 from rlkit.agent.target import Target
 from rlkit.common.codec import Leaves, Tree
 from rlkit.common.errors import ConfigError, SpaceError
-from rlkit.common.module import SLOTS, Clock, Context
+from rlkit.common.module import Clock, Context
 from rlkit.common.network import seeded, to_tensor
 from rlkit.common.options import Natural, check_value
 from rlkit.common.schedules import Schedule, value_at
 from rlkit.common.seeding import derive_seed
+from rlkit.common.slots import SLOTS
 from rlkit.common.transitions import Transitions
 from rlkit.rollout import Evaluation
 from rlkit.rollout.collector import Explore

@@ -50,7 +50,6 @@ class OffPolicyAgent(Agent):
         noise, rng, codec = actor.distribution.noise, actor.distribution.rng, actor.action_codec
         learning_starts = self.options.learning_starts
         self._targets = [part for part in self._learners().values() if isinstance(part, Target)]
-        self._tensors = Tensors(self.device)
 
         def explore(obs: Leaves, mask: Any, first: np.ndarray) -> tuple[Leaves, dict[str, Any]]:
             if mask is not None:
@@ -81,7 +80,11 @@ class OffPolicyAgent(Agent):
         actor, storage = self.actor, self._storage
         batch = storage.sample(self.options.batch_size)
         codec = actor.action_codec
-        batch.action = codec.encode(codec.flatten(batch.action), self._tensors)
+        taken = codec.flatten(batch.action)
+        if self.device == "cpu":  # on arrays this small, NumPy takes a third of torch's time
+            batch.action = torch.from_numpy(codec.encode([leaf.numpy() for leaf in taken]))
+        else:
+            batch.action = codec.encode(taken, Tensors(self.device))
         if self._reward_scale:
             batch.reward = batch.reward / self._reward_scale.spread
 

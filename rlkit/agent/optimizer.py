@@ -45,7 +45,10 @@ class Adam:
         if not self._moments:
             raise ConfigError("There is nothing to learn: every parameter is frozen.")
         params, grads, mean, square = self._buffers
-        grads.zero_()
+        if grads.is_cpu:  # another optimiser's loss may have reached these parameters
+            grads.numpy().fill(0)  # torch would wake its thread pool for this
+        else:
+            grads.zero_()
         backward(loss)
         lr = value_at(self.lr, self._clock.steps)
         norm = adam_step(

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any, dataclass_transform
 
 from rlkit.common.errors import ConfigError, suggest
-from rlkit.common.module import SLOTS
 from rlkit.common.options import (
     Count,
     Fraction,
@@ -16,6 +15,7 @@ from rlkit.common.options import (
     check_options,
     declared_options,
 )
+from rlkit.common.slots import SLOTS
 from rlkit.kernels.mlp import Activation
 
 

@@ -52,7 +52,7 @@ class SAC(OffPolicyAgent):
         with torch.no_grad():
             next_obs = actor.inputs(batch.next_obs)
             next_action, next_log_prob = actor.sample(actor.encoder(next_obs))
-            next_q = self.target.critic(self.target.encoder(next_obs), next_action).amin(1)
+            next_q = self.target.critic.smaller(self.target.encoder(next_obs), next_action)
             y = batch.reward + batch.discount * (next_q - alpha * next_log_prob)
         features = actor.features(batch.obs)
         critic_loss, error = td_loss(critic(features, batch.action), None, y, batch.weight)
@@ -60,8 +60,7 @@ class SAC(OffPolicyAgent):
 
         features = features.detach()
         action, log_prob = actor.sample(features)
-        q = critic(features, action, frozen=True).min(1).values
-        actor_loss = (alpha * log_prob - q).mean()
+        actor_loss = (alpha * log_prob - critic.smaller(features, action)).mean()
         self.actor_optimizer.minimize(actor_loss)
 
         entropy = -log_prob.detach().mean().item()
@@ -75,4 +74,4 @@ class SAC(OffPolicyAgent):
     def estimate_value(self, obs: Tree, mask: Tensor | None) -> Tensor:
         features = self.actor.features(obs)
         action, _ = self.distribution(self.policy(features))
-        return self.policy.critic(features, action).amin(1)
+        return self.policy.critic.smaller(features, action)

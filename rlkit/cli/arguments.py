@@ -8,8 +8,8 @@ from typing import Annotated, Any, Union, get_args, get_origin
 from rlkit.cli.settings import Key, Setting, blamed_on, fold
 from rlkit.cli.values import parse_value
 from rlkit.common.errors import ConfigError
-from rlkit.common.module import SLOTS
 from rlkit.common.options import Count, Natural, check_value, declared_options
+from rlkit.common.slots import SLOTS
 from rlkit.plugin import registry
 
 _CHECKED_HERE = {"steps": Count, "seed": Natural}

@@ -8,7 +8,7 @@ from typing import Any
 
 from rlkit.cli.values import MAX_DEPTH, parse_value
 from rlkit.common.errors import ConfigError
-from rlkit.common.module import SLOTS
+from rlkit.common.slots import SLOTS
 
 Key = tuple[str, ...]
 

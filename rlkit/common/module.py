@@ -14,16 +14,6 @@ from rlkit.common.codec import Codec
 from rlkit.common.errors import ConfigError, SpaceError
 from rlkit.common.options import Count, Natural, check_options, check_value
 
-SLOTS = (
-    "encoder",
-    "planner",
-    "policy",
-    "storage",
-    "scheduler",
-    "distribution",
-    "augmentation",
-    "reward",
-)
 _EXPECTATIONS = ("observation_space", "action_space", "device")
 
 

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from rlkit.common.actions import Arrays
+from rlkit.common.errors import ConfigError
 from rlkit.common.module import Context, Module
 
 Kernel = Callable[..., Any]
@@ -23,7 +24,13 @@ class Network(nn.Module, Module):
 
     def bind(self, context: Context) -> Self:
         with seeded(context.seed):
-            super().bind(context)
+            try:
+                super().bind(context)
+            except (MemoryError, RuntimeError) as error:
+                if not (isinstance(error, MemoryError) or "allocate" in str(error)):
+                    raise
+                name = type(self).__name__
+                raise ConfigError(f"{name} does not fit in memory. Make it smaller.") from error
         return self.to(context.device)
 
     def kernel(self) -> Kernel | None:

@@ -3,13 +3,13 @@
 import copy
 import weakref
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any
 
 import gymnasium as gym
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 
 from rlkit.common.errors import ConfigError
-from rlkit.common.options import Count, check_value
+from rlkit.common.options import Range, check_value
 from rlkit.env import recipe
 from rlkit.env.copies import cannot_copy, copy_env, copy_sub_env, freeze_statistics
 from rlkit.env.layers import autoreset_mode_of, frame_stack_of, is_replayable, layers, name_of
@@ -46,7 +46,7 @@ class EnvSource:
         self._envs: list[gym.Env] = []  # the user's, or made here and not yet taken
         self._taken: list[gym.Env] = []
         self._recipe: dict[str, Any] | None = None
-        num_envs = check_value("num_envs", num_envs, Count | None)
+        num_envs = check_value("num_envs", num_envs, Annotated[int | None, Range(1, 2**16)])
         wrappings = parse_wrappers(wrappers)
         if not isinstance(env_kwargs, Mapping | None):
             raise ConfigError(f"env_kwargs must be a dict, but got {env_kwargs!r:.80}.")

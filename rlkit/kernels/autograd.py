@@ -6,6 +6,7 @@ and calls the engine only for what is left.
 """
 
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,6 +19,9 @@ Gradients: TypeAlias = Sequence[np.ndarray | None]
 #: Maps the outputs' gradients to the inputs'. With its flag set, it may instead add a parameter's
 #: gradient straight to `.grad` and leave it out of the result.
 Pullback: TypeAlias = Callable[[Sequence[np.ndarray], bool], Gradients]
+
+# Whether the engine is known to be filling `.grad`, which under `torch.autograd.grad` it is not.
+_accumulating = ContextVar("accumulating", default=False)
 
 
 def runs_natively(tensor: Tensor) -> bool:
@@ -57,8 +61,9 @@ class _Kernel(torch.autograd.Function):
                 "Native kernels have no second derivative. "
                 "Compute this loss inside `with rlkit.kernels.references():`."
             )
-        results = ctx.native_call[1]([array(grad) for grad in grads], False)
-        return None, *(None if r is None else torch.from_numpy(r) for r in results)
+        results = ctx.native_call[1]([array(grad) for grad in grads], _accumulating.get())
+        tensors = [None if result is None else torch.from_numpy(result) for result in results]
+        return None, *tensors, *[None] * (len(ctx.native_call[2]) - len(tensors))
 
 
 # Function.apply spends microseconds on support for functorch, which these nodes do not offer.
@@ -68,7 +73,7 @@ _apply = super(torch.autograd.Function, _Kernel).apply
 def backward(loss: Tensor) -> None:
     """Does what `loss.backward()` does."""
     if not hasattr(loss.grad_fn, "native_call"):
-        loss.backward()
+        _run_engine([loss], [None])
         return
     waiting: dict[Any, dict[int, np.ndarray]] = {loss.grad_fn: {loss.output_nr: _ONE}}
     roots, root_grads = [], []
@@ -91,7 +96,15 @@ def backward(loss: Tensor) -> None:
                 roots.append(tensor)
                 root_grads.append(torch.from_numpy(grad))
     if roots:
-        torch.autograd.backward(roots, root_grads)
+        _run_engine(roots, root_grads)
+
+
+def _run_engine(roots: list[Tensor], grads: list[Any]) -> None:
+    token = _accumulating.set(True)
+    try:
+        torch.autograd.backward(roots, grads)
+    finally:
+        _accumulating.reset(token)
 
 
 def scaled(grad: np.ndarray, by: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from typing import Any
 import pluggy
 
 from rlkit.common.errors import ConfigError, RlkitWarning, suggest
-from rlkit.common.module import SLOTS
+from rlkit.common.slots import SLOTS
 from rlkit.plugin import builtin, hookspecs
 
 

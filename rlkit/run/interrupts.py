@@ -2,15 +2,19 @@
 
 import signal
 import threading
+import time
 from types import FrameType
 from typing import Any, Self
 
+_ECHO = 0.5  # seconds; launchers pass on a signal that the process group has already had
+
 
 class Interrupts:
-    """Notes the first signal in `caught`. A second one, or `deliver`, lets it take its course."""
+    """Notes the first signal in `caught`. `deliver`, or a later Ctrl-C, lets it take effect."""
 
     def __init__(self) -> None:
         self.caught: int | None = None
+        self._when = 0.0
         self._previous: dict[int, Any] = {}
 
     def __enter__(self) -> Self:
@@ -34,6 +38,8 @@ class Interrupts:
         handler(self.caught, None)
 
     def _note(self, number: int, frame: FrameType | None) -> None:
-        again, self.caught = self.caught is not None, number
-        if again:
+        if self.caught is None:
+            self.caught, self._when = number, time.monotonic()
+        elif number == signal.SIGINT and time.monotonic() - self._when > _ECHO:
+            self.caught = number
             self.deliver()

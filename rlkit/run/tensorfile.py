@@ -1,7 +1,9 @@
 """Streams arrays to and from the safetensors format.
 
 Bytes go straight between the arrays and the file, and are hashed on the way. The safetensors
-package reads these files, but would take a second pass for the checksum, and torch for bfloat16.
+package reads these files, and the tests hold them to it. It does not write them, because its
+writer goes through a temporary file of its own naming, which a kill would leave in the checkpoint.
+Nor can it read from an open file, which is what lets a load outlast a save that replaces it.
 """
 
 import hashlib

@@ -50,7 +50,12 @@ class Actor(nn.Module):
         """For an update: a random policy action, and its log-probability."""
         distribution = self.distribution
         noise = distribution.noise(distribution.rng, len(features))
-        return distribution(self.policy(features), to_tensor(noise, self.device))
+        params = self.policy(features)
+        try:
+            return distribution(params, to_tensor(noise, self.device))
+        except ValueError:
+            _check_finite(params.detach().cpu().numpy())
+            raise
 
     def tensors(self, obs: Leaves) -> Tree:
         """Leaves as the tensors that `forward` and `features` take."""

@@ -188,6 +188,7 @@ def test_a_signal_in_the_middle_of_a_step_leaves_an_exact_checkpoint(number, rai
             Signalling.steps += 1
             if Signalling.steps == 41:
                 signal.raise_signal(number)
+                signal.raise_signal(signal.SIGTERM)  # as from a launcher that was signalled too
             return self.env.step(action)
 
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell may ignore it
@@ -241,6 +242,8 @@ def test_diverged_weights_do_not_act(backend):
         (lambda: PPO("CartPole-v1", gama=0.9), "Did you mean 'gamma'"),
         (lambda: PPO("CartPole-v1", tau=0.1), "PPO has no option 'tau'"),
         (lambda: PPO("CartPole-v1", gamma=1.5), "at most 1"),
+        (lambda: PPO("CartPole-v1", hidden=(10**15,)), "does not fit in memory"),
+        (lambda: PPO("CartPole-v1", num_envs=10**9), "at most"),
         (lambda: PPO("CartPole-v1", seed=-1), "seed must be"),
         (lambda: PPO("CartPole-v1", save_every=10), "run_dir"),
         (lambda: PPO("CartPole-v1", device="cuda:99"), "not available"),

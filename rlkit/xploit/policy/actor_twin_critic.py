@@ -16,10 +16,14 @@ class TwinCritic(nn.Module):
         super().__init__()
         self.first, self.second = first, second
 
-    def forward(self, features: Tensor, action: Tensor, frozen: bool = False) -> Tensor:
-        """With `frozen`, gradients reach the action but not the critics' weights."""
+    def forward(self, features: Tensor, action: Tensor) -> Tensor:
         x = torch.cat([features, action], 1)
-        return torch.cat([self.first(x, frozen), self.second(x, frozen)], 1)
+        return torch.cat([self.first(x), self.second(x)], 1)
+
+    def smaller(self, features: Tensor, action: Tensor) -> Tensor:
+        """The smaller estimate, as (B,). Gradients reach the action, but not the critics."""
+        x = torch.cat([features, action], 1)
+        return torch.minimum(self.first(x, frozen=True), self.second(x, frozen=True)).squeeze(1)
 
 
 class ActorTwinCritic(Policy):

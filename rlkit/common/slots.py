@@ -1,0 +1,12 @@
+"""The places in an agent that take a module."""
+
+SLOTS = (
+    "encoder",
+    "planner",
+    "policy",
+    "storage",
+    "scheduler",
+    "distribution",
+    "augmentation",
+    "reward",
+)
