@@ -91,7 +91,8 @@ void SumTree::update(std::span<const Serial> serials, std::span<const double> ma
     if (serials[i] < oldest()) continue;
     const std::int64_t slot = nodes.emplace_back(serials[i] % capacity_);
     levels_[0].sums[slot] = masses[i];
-    prefetch(&levels_[1].least[slot / kFanOut]);
+    prefetch(&levels_[1].least[slot / kFanOut]);  // of all that changes, a draw has not read these
+    if (levels_.size() > 2) prefetch(&levels_[2].least[slot / (kFanOut * kFanOut)]);
   }
   std::int64_t used = std::min(added_, capacity_);
   for (std::size_t level = 1; level < levels_.size(); ++level) {

@@ -102,7 +102,7 @@ def check_update(index: Any, priority: Any) -> tuple[np.ndarray, np.ndarray]:
             f"index names {len(serials)} rows, but priority is {values.shape} of {values.dtype}. "
             "Give one number for each row."
         )
-    return serials, values.astype(np.float64).ravel()
+    return serials, values.astype(np.float64, copy=False).ravel()
 
 
 def check_range(priority: np.ndarray, low: float = -_LARGEST) -> float:

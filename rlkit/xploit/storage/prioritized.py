@@ -30,6 +30,8 @@ class PrioritizedReplay(RingReplay):
         n_step, gamma, frame_stack: As for `UniformReplay`.
     """
 
+    _highest: float  # of the priorities given so far
+
     def __init__(
         self,
         capacity: Capacity = 1_000_000,
@@ -69,7 +71,7 @@ class PrioritizedReplay(RingReplay):
     def _allocate(self) -> None:
         super()._allocate()
         self._tree = self._kernels.sum_tree(self.capacity)
-        self._highest: float = 1.0
+        self._highest = 1.0
 
     def _append(self, rows: Transitions) -> None:
         try:
