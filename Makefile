@@ -43,10 +43,11 @@ setup: .venv/.installed
 
 .venv/.tools: constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(PIP) --upgrade pip scikit-build-core pybind11
+	$(PIP) --upgrade pip setuptools scikit-build-core pybind11
 	touch $@
 
-# Without build isolation, a change to the C++ recompiles only what it touches.
+# Without build isolation, a change to the C++ recompiles only what it touches. The dependencies
+# that come as source then need the setuptools above.
 .venv/.installed: .venv/.tools pyproject.toml $(NATIVE)
 	$(PIP) --no-build-isolation --config-settings build-dir=build/native --editable ".[$(EXTRAS)]"
 	touch $@
