@@ -24,6 +24,7 @@ class DQNOptions(OffPolicyOptions):
     n_step: Count = 3
     epsilon: ScheduledFraction = Linear(1.0, 0.05, steps=10_000)
     double: bool = True
+    huber: Positive | None = None  # the error beyond which the loss is linear, not squared
 
 
 class DQN(OffPolicyAgent):
@@ -46,7 +47,7 @@ class DQN(OffPolicyAgent):
             chooser = policy(actor.encoder(next_obs)) if self.options.double else next_q
             y = q_target(next_q, chooser, batch.next_mask, batch.reward, batch.discount)
         q = policy(actor.features(batch.obs))
-        loss, error = td_loss(q, batch.action, y, batch.weight, huber=1.0)
+        loss, error = td_loss(q, batch.action, y, batch.weight, self.options.huber)
         self.record(q_loss=loss.item(), grad_norm=self.optimizer.minimize(loss))
         return error
 

@@ -91,9 +91,10 @@ class Adam:
         skipped = set(self._without.parameters()) if self._without is not None else set()
         return list(dict.fromkeys(p for group in groups for p in group if p not in skipped))
 
-    def _fingerprint(self) -> list[tuple[int, int, bool]]:
+    def _fingerprint(self) -> list[tuple[int, bool, bool]]:
         """Changes when a parameter is moved, frozen or thawed, or its gradient is replaced."""
-        return [(p.data_ptr(), id(p.grad), p.requires_grad) for p in self._parameters]
+        pairs = zip(self._parameters, self._grads, strict=True)
+        return [(p.data_ptr(), p.grad is grad, p.requires_grad) for p, grad in pairs]
 
     def _flatten(self) -> None:
         """Moves the parameters into new buffers, keeping the moments of those that had some."""
@@ -109,7 +110,7 @@ class Adam:
         sizes = [-(-p.numel() // _ALIGN) * _ALIGN for p in learning.values()]
         device = next((p.device for p in learning.values()), None)
         self._buffers = [torch.zeros(sum(sizes), device=device) for _ in range(4)]
-        self._parameters, self._moments, self._grads, start = parameters, {}, [], 0
+        self._parameters, self._moments, start = parameters, {}, 0
         for (index, parameter), size in zip(learning.items(), sizes, strict=True):
             stop = start + parameter.numel()
             data, grad, mean, square = (b[start:stop].view(parameter.shape) for b in self._buffers)
@@ -117,6 +118,6 @@ class Adam:
             for own, old in zip((mean, square), kept.get(parameter, ()), strict=False):
                 own.copy_(old)
             self._moments[index] = mean, square
-            self._grads.append(grad)  # held, so that no other object takes its id
             start += size
+        self._grads = [parameter.grad for parameter in parameters]
         self._flattened = self._fingerprint()

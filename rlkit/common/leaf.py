@@ -59,7 +59,7 @@ class Leaf:
     def array(self, value: Any) -> np.ndarray:
         """A copy of `value` as an array of numbers, of whatever shape and dtype."""
         try:
-            array = np.array(value, order="C")
+            array = np.asarray(value).copy()
         except (TypeError, ValueError, RuntimeError) as error:
             raise SpaceError(f"{self.key} must be an array of {self}: {error}") from None
         if array.dtype.kind not in "biuf":

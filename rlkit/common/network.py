@@ -14,9 +14,31 @@ from rlkit.common.errors import ConfigError
 from rlkit.common.module import Context, Module
 
 Kernel = Callable[..., Any]
+_GLOBAL_HOOKS = nn.modules.module._global_forward_hooks, nn.modules.module._global_forward_pre_hooks
 
 
-class Network(nn.Module, Module):
+class Lean(nn.Module):
+    """A torch module that skips torch's machinery for hooks while it has none.
+
+    That machinery takes longer than a small native network does.
+    """
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if (
+            self._forward_hooks
+            or self._forward_pre_hooks
+            or self._backward_hooks
+            or self._backward_pre_hooks
+            or self._compiled_call_impl
+            or (args and type(args[0]) is not Tensor)  # a tracer needs to see each call
+            or _GLOBAL_HOOKS[0]
+            or _GLOBAL_HOOKS[1]
+        ):
+            return super().__call__(*args, **kwargs)
+        return self.forward(*args, **kwargs)
+
+
+class Network(Lean, Module):
     """A module that is also a torch module. Its `setup` runs with torch's generator seeded."""
 
     def __init__(self) -> None:

@@ -34,15 +34,6 @@ def runs_natively(tensor: Tensor) -> bool:
     )
 
 
-def array(tensor: Tensor) -> np.ndarray:
-    """A view of a CPU tensor."""
-    return (tensor.detach() if tensor.requires_grad else tensor).numpy()
-
-
-def optional_array(tensor: Tensor | None) -> np.ndarray | None:
-    return None if tensor is None else tensor.numpy()
-
-
 def attach(outputs: Sequence[np.ndarray], pullback: Pullback, *inputs: Tensor) -> Sequence[Tensor]:
     """A kernel's outputs as tensors that depend on `inputs` through `pullback`."""
     return _apply((outputs, pullback, inputs), *inputs)
@@ -61,7 +52,7 @@ class _Kernel(torch.autograd.Function):
                 "Native kernels have no second derivative. "
                 "Compute this loss inside `with rlkit.kernels.references():`."
             )
-        results = ctx.native_call[1]([array(grad) for grad in grads], _accumulating.get())
+        results = ctx.native_call[1]([g.numpy(force=True) for g in grads], _accumulating.get())
         tensors = [None if result is None else torch.from_numpy(result) for result in results]
         return None, *tensors, *[None] * (len(ctx.native_call[2]) - len(tensors))
 

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from rlkit.kernels.autograd import Gradients, array, attach, optional_array, runs_natively
+from rlkit.kernels.autograd import Gradients, attach, runs_natively
 from rlkit.kernels.backend import native
 
 LOG_STD_RANGE = (-20.0, 2.0)
@@ -38,12 +38,12 @@ def categorical_act(
 def categorical_score(logits: Tensor, action: Tensor, mask: Tensor | None) -> Sequence[Tensor]:
     """log p(action) and the entropy −Σ p log p over the allowed choices, both (B,)."""
     if runs_natively(logits):
-        arrays = array(logits), array(action), optional_array(mask)
+        inputs = logits, action, mask
 
         def pullback(grads: Sequence[np.ndarray], _: bool) -> Gradients:
-            return (native.nn.categorical_score_backward(*arrays, grads[0], grads[1]),)
+            return (native.nn.categorical_score_backward(*inputs, grads[0], grads[1]),)
 
-        return attach(native.nn.categorical_score(*arrays), pullback, logits)
+        return attach(native.nn.categorical_score(*inputs), pullback, logits)
     log_p = _masked(logits, mask).log_softmax(1)
     finite = log_p if mask is None else torch.where(mask, log_p, 0)
     return log_p.gather(1, action.long()).squeeze(1), -(log_p.exp() * finite).sum(1)
@@ -72,12 +72,12 @@ def gaussian_act(mean: Tensor, log_std: Tensor, noise: Tensor | None) -> tuple[T
 def gaussian_score(mean: Tensor, log_std: Tensor, action: Tensor) -> Sequence[Tensor]:
     """The log-density of `action` and the entropy Σ (log σ + ½ log 2πe), both (B,)."""
     if runs_natively(mean) and not action.requires_grad:
-        arrays = array(mean), array(log_std), array(action)
+        inputs = mean, log_std, action
 
         def pullback(grads: Sequence[np.ndarray], _: bool) -> Gradients:
-            return native.nn.gaussian_score_backward(*arrays, grads[0], grads[1])
+            return native.nn.gaussian_score_backward(*inputs, grads[0], grads[1])
 
-        return attach(native.nn.gaussian_score(*arrays), pullback, mean, log_std)
+        return attach(native.nn.gaussian_score(*inputs), pullback, mean, log_std)
     entropy = (log_std + 0.5 + _HALF_LOG_2PI).sum().expand(len(mean))
     return _log_density((action - mean) / log_std.exp(), log_std), entropy
 
@@ -88,12 +88,12 @@ def squashed_act(params: Tensor, noise: Tensor | None) -> Sequence[Tensor]:
     `params` (B, 2D) holds the means, then log σ. Both results are differentiable.
     """
     if noise is not None and runs_natively(params):
-        arrays = array(params), array(noise)
+        inputs = params, noise
 
         def pullback(grads: Sequence[np.ndarray], _: bool) -> Gradients:
-            return (native.nn.squashed_act_backward(*arrays, grads[0], grads[1]),)
+            return (native.nn.squashed_act_backward(*inputs, grads[0], grads[1]),)
 
-        return attach(native.nn.squashed_act(*arrays), pullback, params)
+        return attach(native.nn.squashed_act(*inputs), pullback, params)
     width = params.shape[1] // 2
     u, log_p = gaussian_act(params[:, :width], params[:, width:].clamp(*LOG_STD_RANGE), noise)
     # log(1 − tanh² u), in a form that stays finite for large |u|

@@ -10,9 +10,7 @@ from torch import Tensor
 
 from rlkit.kernels.autograd import (
     Gradients,
-    array,
     attach,
-    optional_array,
     runs_natively,
     scaled,
 )
@@ -48,9 +46,8 @@ def ppo_loss(
     """
     if runs_natively(log_prob) and runs_natively(value):
         tensors = log_prob, entropy, value, old_log_prob, advantage, returns
-        a, b, c, d, e, f = map(array, tensors)
         result, figures, *own = native.nn.ppo_loss(
-            a, b, c, d, e, f, clip_range, vf_coef, ent_coef, normalize_advantage
+            *tensors, clip_range, vf_coef, ent_coef, normalize_advantage
         )
 
         def pullback(grads: Sequence[np.ndarray], _: bool) -> Gradients:
@@ -80,26 +77,21 @@ def q_target(
     With the online network as `chooser` this is double Q-learning. The result is a constant.
     """
     if runs_natively(next_q):
-        return torch.from_numpy(
-            native.nn.q_target(
-                array(next_q), array(chooser), optional_array(mask), array(reward), array(discount)
-            )
-        )
+        return torch.from_numpy(native.nn.q_target(next_q, chooser, mask, reward, discount))
     return (reward + discount * next_q.gather(1, best_allowed(chooser, mask)).squeeze(1)).detach()
 
 
 def td_loss(
-    q: Tensor, action: Tensor | None, target: Tensor, weight: Tensor, huber: float = math.inf
+    q: Tensor, action: Tensor | None, target: Tensor, weight: Tensor, huber: float | None = None
 ) -> tuple[Tensor, Tensor]:
     """E[w × ℓ(Q − y)], where ℓ(δ) is δ²/2 up to |δ| = huber and linear beyond; and each row's |δ|.
 
     With `action` (B, 1), Q is that column of `q`. Without, each column is a critic: their losses
     add, and their |δ| are averaged. `target` and `weight` are constants.
     """
+    huber = huber or math.inf
     if runs_natively(q):
-        result, errors, own = native.nn.td_loss(
-            array(q), optional_array(action), array(target), array(weight), huber
-        )
+        result, errors, own = native.nn.td_loss(q, action, target, weight, huber)
 
         def pullback(grads: Sequence[np.ndarray], _: bool) -> Gradients:
             return (scaled(own, grads[0]),)

@@ -1,15 +1,16 @@
 """A multi-layer perceptron that runs natively where it can."""
 
 from collections.abc import Callable, Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
+from operator import is_
 from typing import Any, Literal
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlkit.common.network import is_hooked
-from rlkit.kernels.autograd import Gradients, array, attach, runs_natively
+from rlkit.common.network import Lean, is_hooked
+from rlkit.kernels.autograd import Gradients, attach, runs_natively
 from rlkit.kernels.backend import native, why_not_native
 
 Activation = Literal["tanh", "relu", "elu", "gelu", "silu"]
@@ -23,7 +24,7 @@ _FUNCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
 _address = Tensor.data_ptr
 
 
-class Mlp(nn.Module):
+class Mlp(Lean):
     """Linear layers of the given widths, input first, with an activation between them."""
 
     def __init__(
@@ -46,15 +47,15 @@ class Mlp(nn.Module):
         view = self._current_view() if runs_natively(x) and x.dim() == 2 else None
         if view is None:
             return self._reference(x, frozen)
-        threads, inputs = torch.get_num_threads(), array(x)
+        threads = torch.get_num_threads()
         if not torch.is_grad_enabled():
-            return torch.from_numpy(view.kernel.forward(inputs, threads))
-        output, saved = view.kernel.forward_saving(inputs, threads)
+            return torch.from_numpy(view.kernel.forward(x, threads))
+        output, saved = view.kernel.forward_saving(x, threads)
         parameters, input_grad = () if frozen else view.parameters, x.requires_grad
 
         def pullback(grads: Sequence[np.ndarray], in_place: bool) -> Gradients:
             into, own = (None, []) if frozen else view.gradients(in_place)
-            return view.kernel.backward(inputs, saved, grads[0], into, input_grad, threads), *own
+            return view.kernel.backward(x, saved, grads[0], into, input_grad, threads), *own
 
         return attach((output,), pullback, x, *parameters)[0]
 
@@ -90,20 +91,12 @@ class Mlp(nn.Module):
 
     def _current_view(self) -> "_View | None":
         view = self._view
-        if view is None or view.fingerprint != self._fingerprint():
+        if view is None or not view.is_current():
             view = self._view = None if self.why_not_native() else _View(self)
         return view
 
-    def _fingerprint(self) -> list[Any]:
-        """Changes when a parameter is moved or replaced, or a layer gets a hook."""
-        return [
-            (id(p), _address(p), not (layer._forward_hooks or layer._forward_pre_hooks))
-            for layer in self._linears()
-            for p in layer._parameters.values()
-        ]
-
     def _linears(self) -> list[Any]:
-        return list(vars(self)["_modules"]["layers"]._modules.values())  # __getattr__ is slow
+        return list(self.layers)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_view": None}
@@ -114,11 +107,25 @@ class _View:
 
     def __init__(self, mlp: Mlp) -> None:
         self.parameters = [p for layer in mlp._linears() for p in (layer.weight, layer.bias)]
-        self.fingerprint = mlp._fingerprint()
+        self._addresses = list(map(_address, self.parameters))
+        tables: list[Any] = [mlp.layers._modules]
+        for layer in mlp._linears():
+            tables += [layer._parameters, layer._forward_hooks, layer._forward_pre_hooks]
+        self._tables = [table.values() for table in tables]  # live views
+        self._contents = list(chain(*self._tables))
         self._options = mlp.activation, mlp.activate_last
-        self.kernel = self._over([array(p) for p in self.parameters])
+        self.kernel = self._over([p.detach().numpy() for p in self.parameters])
         self._grad_addresses: list[int] = []
         self._grads = self.kernel
+
+    def is_current(self) -> bool:
+        """Whether no layer or parameter has been replaced or moved, and no hook added."""
+        contents = list(chain(*self._tables))
+        return (
+            len(contents) == len(self._contents)
+            and all(map(is_, contents, self._contents))
+            and list(map(_address, self.parameters)) == self._addresses
+        )
 
     def gradients(self, in_place: bool) -> tuple[Any, list[np.ndarray]]:
         """Where the kernel adds gradients: the `.grad`s if it may, or else new arrays."""

@@ -26,8 +26,7 @@ def adam_step(
     Returns the norm before clipping. If that is not finite, nothing is changed.
     """
     if runs_natively(params):
-        arrays = params.numpy(), grads.numpy(), mean.numpy(), square.numpy()
-        return native.nn.adam_step(*arrays, step, lr, *betas, eps, max_norm)
+        return native.nn.adam_step(params, grads, mean, square, step, lr, *betas, eps, max_norm)
     norm = float(torch.linalg.vector_norm(grads))
     if math.isfinite(norm):
         if norm + 1e-6 > max_norm:

@@ -11,13 +11,13 @@ from rlkit.common.codec import Codec, Leaves, Tree
 from rlkit.common.errors import ConfigError
 from rlkit.common.leaf import Leaf
 from rlkit.common.moments import RunningMoments
-from rlkit.common.network import Kernel
+from rlkit.common.network import Kernel, Lean
 from rlkit.kernels.acting import acting_kernel, normalize
 
 _CLIP = 10.0  # in standard deviations
 
 
-class Inputs(nn.Module):
+class Inputs(Lean):
     """Makes each leaf float32, and keeps the nesting.
 
     Choices become one-hot and bytes are scaled to [0, 1]. With `normalize`, every Box that is not
@@ -86,7 +86,10 @@ class _Cast(nn.Module):
         self._scale = 1 / max(int(leaf.high.max()), 1) if is_bytes else None
 
     def forward(self, x: Tensor) -> Tensor:
-        x = x.float() if self.leaf.shape else x.float().unsqueeze(1)
+        if x.dtype is not torch.float32:
+            x = x.float()
+        if not self.leaf.shape:
+            x = x.unsqueeze(1)
         return x if self._scale is None else x * self._scale
 
     def kernel(self) -> Kernel:

@@ -22,7 +22,7 @@ endif()
 # The bindings compile as one unit, because pybind11's headers take longer than all their code.
 set(nn_bindings
   nn/python/arrays.cpp nn/python/distributions.cpp nn/python/learning.cpp nn/python/mlp.cpp
-  nn/python/module.cpp)
+  nn/python/module.cpp nn/python/tensors.cpp)
 set_target_properties(rlkit_native PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 set_property(SOURCE ${nn_bindings} PROPERTY UNITY_GROUP nn_bindings)
 

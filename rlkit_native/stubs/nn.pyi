@@ -1,5 +1,6 @@
 """Kernels for networks. B is the batch, A the number of actions, D the action's width.
 
+An input may be a NumPy array or a CPU tensor.
 Inputs of another dtype or layout are converted. Arrays written in place must be writable,
 contiguous float32. A wrong shape or index raises ValueError.
 """
@@ -8,9 +9,11 @@ from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+from torch import Tensor
 
 _F: TypeAlias = NDArray[np.float32]
-_Mask: TypeAlias = NDArray[np.bool_] | None
+_In: TypeAlias = _F | Tensor
+_Mask: TypeAlias = NDArray[np.bool_] | Tensor | None
 
 def instruction_sets() -> list[str]:
     """Those this CPU can run, best first, out of avx512, avx2, neon and scalar."""
@@ -25,47 +28,47 @@ class Mlp:
         self, weights: list[_F], biases: list[_F], activation: str, activate_last: bool
     ) -> None:
         """`activation` is "relu" or "tanh"."""
-    def forward(self, x: _F, threads: int = 1) -> _F: ...
-    def forward_saving(self, x: _F, threads: int = 1) -> tuple[_F, _F]:
+    def forward(self, x: _In, threads: int = 1) -> _F: ...
+    def forward_saving(self, x: _In, threads: int = 1) -> tuple[_F, _F]:
         """The output, and the activations that `backward` needs."""
     def backward(
-        self, x: _F, saved: _F, d_out: _F, grads: Mlp | None, input_grad: bool, threads: int = 1
+        self, x: _In, saved: _In, d_out: _In, grads: Mlp | None, input_grad: bool, threads: int = 1
     ) -> _F | None:
         """Adds the parameters' gradients to `grads`, and returns that of `x` if asked."""
 
-def normalize(x: _F, mean: _F, scale: _F, clip: float) -> _F:
+def normalize(x: _In, mean: _In, scale: _In, clip: float) -> _F:
     """clip((x - mean) * scale), for x (B, N) and the others (N,)."""
 
-def categorical_act(logits: _F, uniform: _F | None, mask: _Mask) -> tuple[_F, _F]:
+def categorical_act(logits: _In, uniform: _In | None, mask: _Mask) -> tuple[_F, _F]:
     """The action (B, 1) and its log-probability (B,): by inverse CDF, or the mode without noise."""
 
-def epsilon_greedy_act(q: _F, uniform: _F | None, mask: _Mask, epsilon: float) -> tuple[_F, _F]:
+def epsilon_greedy_act(q: _In, uniform: _In | None, mask: _Mask, epsilon: float) -> tuple[_F, _F]:
     """Where uniform[:, 0] < epsilon, uniform[:, 1] picks among the allowed; else the best."""
 
-def gaussian_act(mean: _F, log_std: _F, noise: _F | None) -> tuple[_F, _F]: ...
-def squashed_act(params: _F, noise: _F | None) -> tuple[_F, _F]:
+def gaussian_act(mean: _In, log_std: _In, noise: _In | None) -> tuple[_F, _F]: ...
+def squashed_act(params: _In, noise: _In | None) -> tuple[_F, _F]:
     """tanh(mean + std * noise), for params (B, 2D): means, then log stds clamped to [-20, 2]."""
 
-def squashed_act_backward(params: _F, noise: _F, d_action: _F, d_log_prob: _F) -> _F: ...
-def categorical_score(logits: _F, action: _F, mask: _Mask) -> tuple[_F, _F]:
+def squashed_act_backward(params: _In, noise: _In, d_action: _In, d_log_prob: _In) -> _F: ...
+def categorical_score(logits: _In, action: _In, mask: _Mask) -> tuple[_F, _F]:
     """The log-probability and the entropy, both (B,)."""
 
 def categorical_score_backward(
-    logits: _F, action: _F, mask: _Mask, d_log_prob: _F, d_entropy: _F
+    logits: _In, action: _In, mask: _Mask, d_log_prob: _In, d_entropy: _In
 ) -> _F: ...
-def gaussian_score(mean: _F, log_std: _F, action: _F) -> tuple[_F, _F]: ...
+def gaussian_score(mean: _In, log_std: _In, action: _In) -> tuple[_F, _F]: ...
 def gaussian_score_backward(
-    mean: _F, log_std: _F, action: _F, d_log_prob: _F, d_entropy: _F
+    mean: _In, log_std: _In, action: _In, d_log_prob: _In, d_entropy: _In
 ) -> tuple[_F, _F]:
     """The gradients of `mean` (B, D) and `log_std` (D,)."""
 
 def ppo_loss(
-    log_prob: _F,
-    entropy: _F,
-    value: _F,
-    old_log_prob: _F,
-    advantage: _F,
-    returns: _F,
+    log_prob: _In,
+    entropy: _In,
+    value: _In,
+    old_log_prob: _In,
+    advantage: _In,
+    returns: _In,
     clip_range: float,
     vf_coef: float,
     ent_coef: float,
@@ -76,11 +79,11 @@ def ppo_loss(
     `value` and its gradient are (B, 1); all else is (B,).
     """
 
-def q_target(next_q: _F, chooser: _F, mask: _Mask, reward: _F, discount: _F) -> _F:
+def q_target(next_q: _In, chooser: _In, mask: _Mask, reward: _In, discount: _In) -> _F:
     """reward + discount * next_q[argmax of chooser among the allowed]."""
 
 def td_loss(
-    q: _F, action: _F | None, target: _F, weight: _F, huber: float
+    q: _In, action: _In | None, target: _In, weight: _In, huber: float
 ) -> tuple[_F, _F, _F]:
     """The loss (0-d), the error per row (B,), and the gradient of `q`.
 
@@ -88,10 +91,10 @@ def td_loss(
     """
 
 def adam_step(
-    params: _F,
-    grads: _F,
-    mean: _F,
-    square: _F,
+    params: _In,
+    grads: _In,
+    mean: _In,
+    square: _In,
     step: int,
     lr: float,
     beta1: float,
@@ -101,11 +104,11 @@ def adam_step(
 ) -> float:
     """Clips, steps and zeroes `grads`. Returns their norm; if not finite, changes nothing."""
 
-def polyak(target: _F, source: _F, tau: float) -> None: ...
+def polyak(target: _In, source: _In, tau: float) -> None: ...
 def gae(
-    reward: _F,
-    value: _F,
-    next_value: _F,
+    reward: _In,
+    value: _In,
+    next_value: _In,
     terminated: NDArray[np.bool_],
     successor: NDArray[np.int64],
     gamma: float,

@@ -19,7 +19,7 @@ class IdentityEncoder(Encoder):
     def forward(self, obs: Tree) -> Tensor:
         if self.context.obs.nested:
             return torch.cat([leaf.flatten(1) for leaf in self.context.obs.flatten(obs)], 1)
-        return obs.flatten(1)
+        return obs if obs.dim() == 2 else obs.flatten(1)
 
     def kernel(self) -> Kernel:
         return np.asarray

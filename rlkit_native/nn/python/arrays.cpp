@@ -4,6 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "nn/python/tensors.h"
+
 namespace rlkit::nn::python {
 namespace {
 
@@ -25,8 +27,9 @@ bool is_usable(py::handle value) {
 
 // `kinds` lists the NumPy kinds that convert to T, and `content` names them.
 template <class T>
-py::array readable(py::handle value, const char* name, Shape shape, std::string_view kinds,
+py::array readable(py::handle given, const char* name, Shape shape, std::string_view kinds,
                    const char* content) {
+  const py::object value = unwrap_tensor(given);
   const bool usable = is_usable<T>(value);
   py::array array = usable ? py::reinterpret_borrow<py::array>(value) : py::array::ensure(value);
   if (!usable) {
@@ -68,7 +71,9 @@ Input choices_input(py::handle value, const char* name) {
   return choices;
 }
 
-Output in_place(py::handle value, const char* name, Shape shape, bool written) {
+Output in_place(py::handle given, const char* name, Shape shape, bool written) {
+  const py::object value =
+      written ? unwrap_tensor(given) : py::reinterpret_borrow<py::object>(given);
   if (!is_usable<float>(value)) {
     throw py::value_error(std::string(name) +
                           " is used in place, so it must be a contiguous float32 array.");

@@ -72,7 +72,8 @@ class MaskInput {
   Array<const std::uint8_t> array_;
 };
 
-// Something that is used where it lies, and so cannot be converted.
+// Something that is used where it lies, and so cannot be converted. One that is not `written` may
+// be kept past the call, and so cannot be a tensor.
 Output in_place(py::handle value, const char* name, Shape shape, bool written = true);
 
 // A new, uninitialised array.
