@@ -1,4 +1,4 @@
-"""Whether the agents learn, with their default options, on the kernels and on the references.
+"""Whether the agents learn, on the kernels and on the references.
 
 Each run is evaluated 20 times, on 20 episodes that training never sees. The table gives the step
 of the first evaluation that reaches the threshold, and the return on 100 other episodes at the end.
@@ -14,7 +14,7 @@ import statistics
 import time
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,7 @@ import torch
 import rlkit
 from rlkit.kernels import kernels_available, references
 
-SEEDS = (1, 2, 3, 4, 5)  # the defaults were chosen on seeds from 100 up
+SEEDS = (1, 2, 3, 4, 5)  # the options were chosen on seeds from 100 up
 BACKENDS = ("native", "reference")
 RESULTS = Path(__file__).parent.parent / "results" / "learning.jsonl"
 
@@ -34,13 +34,17 @@ class Case:
     env: str
     steps: int
     threshold: float
+    options: dict[str, Any] = field(default_factory=dict)  # those that are not the defaults
 
 
+# A landing pays off hundreds of steps later, which the default horizon does not see.
+FAR_SIGHTED = {"gamma": 0.999, "gae_lambda": 0.98, "num_steps": 256, "num_epochs": 4}
+FAR_SIGHTED |= {"ent_coef": 0.01, "normalize_reward": True}
 CASES = {
     "ppo-cartpole": Case("ppo", "CartPole-v1", 100_000, 475),
     "dqn-cartpole": Case("dqn", "CartPole-v1", 100_000, 475),
     "sac-pendulum": Case("sac", "Pendulum-v1", 20_000, -200),
-    "ppo-lunarlander": Case("ppo", "LunarLander-v3", 1_000_000, 200),
+    "ppo-lunarlander": Case("ppo", "LunarLander-v3", 1_000_000, 200, FAR_SIGHTED),
 }
 
 
@@ -50,7 +54,7 @@ def run(name: str, backend: str, seed: int) -> dict[str, Any]:
     with references() if backend == "reference" else nullcontext():
         if kernels_available() != (backend == "native"):
             raise RuntimeError("the native kernels are not available")
-        agent = rlkit.registry.get("agent", case.agent)(case.env, seed=seed)
+        agent = rlkit.registry.get("agent", case.agent)(case.env, seed=seed, **case.options)
         while agent.steps < case.steps:
             start = time.process_time()
             agent.train(case.steps // 20, progress=False)

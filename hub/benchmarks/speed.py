@@ -63,11 +63,12 @@ def ppo(run_dir: str, custom: bool = False) -> tuple[Any, Any]:
 
 
 def off_policy(
-    run_dir: str, cls: Any, env: str, width: int, target_every: int, **same: Any
+    run_dir: str, cls: Any, env: str, width: int, target_every: int, batch_size: int, **only: Any
 ) -> tuple[Any, Any]:
+    same = {"batch_size": batch_size}
     same |= {"learning_starts": 256, "gradient_steps": 1, "seed": 1, "device": "cpu"}
     own = {"hidden": (width, width), "lr": 3e-4, "train_every": 1, "target_every": target_every}
-    ours = cls(env, run_dir=run_dir, n_step=1, activation="relu", **own, **same)
+    ours = cls(env, run_dir=run_dir, n_step=1, activation="relu", **own, **only, **same)
     own = {"learning_rate": 3e-4, "train_freq": 1, "target_update_interval": target_every}
     policy = {"net_arch": [width, width], "activation_fn": nn.ReLU}
     return ours, getattr(sb3, cls.__name__)("MlpPolicy", env, policy_kwargs=policy, **own, **same)
@@ -78,18 +79,16 @@ class Case:
     make: Callable[[str], tuple[Any, Any]]
     steps: int  # in each round
     threads: int
-    target: float
+    target: float | None
 
 
+dqn = partial(off_policy, cls=DQN, env="CartPole-v1", width=64, target_every=250, batch_size=64)
+# Each round ends in a checkpoint. PPO's is as long as the default time between two of them.
 CASES = {
-    "ppo": Case(ppo, 20_480, threads=1, target=6),
+    "ppo": Case(ppo, 102_400, threads=1, target=6),
     "ppo-custom-encoder": Case(partial(ppo, custom=True), 20_480, threads=1, target=2.5),
-    "dqn": Case(
-        partial(off_policy, cls=DQN, env="CartPole-v1", width=64, target_every=250, batch_size=64),
-        3_000,
-        threads=1,
-        target=8,
-    ),
+    "dqn": Case(partial(dqn, double=False), 5_000, threads=1, target=8),  # as SB3's is
+    "dqn-double": Case(dqn, 3_000, threads=1, target=None),  # one more forward pass than SB3
     "sac": Case(
         partial(off_policy, cls=SAC, env="Pendulum-v1", width=256, target_every=1, batch_size=256),
         400,
@@ -123,10 +122,10 @@ def compare(name: str, rounds: int) -> bool:
     print(
         f"{name:20} rlkit {mine:7,.0f} steps/s   SB3 {peers:6,.0f}   "
         f"{statistics.median(ratios):5.1f}× ({min(ratios):.1f} to {max(ratios):.1f})   "
-        f"target {case.target:g}×",
+        + (f"target {case.target:g}×" if case.target else ""),
         flush=True,
     )
-    return statistics.median(ratios) >= case.target
+    return statistics.median(ratios) >= (case.target or 0)
 
 
 def help_time(rounds: int) -> None:

@@ -8,7 +8,7 @@ from rlkit.agent.off_policy import OffPolicyAgent, OffPolicyOptions
 from rlkit.agent.target import Target
 from rlkit.common.batch import Batch
 from rlkit.common.codec import Tree
-from rlkit.common.options import Count, Positive, Rate, ScheduledFraction
+from rlkit.common.options import Count, Positive, Rate, Scheduled, ScheduledFraction, Widths
 from rlkit.common.schedules import Linear
 from rlkit.kernels.distributions import best_allowed
 from rlkit.kernels.losses import q_target, td_loss
@@ -17,14 +17,16 @@ from rlkit.xplore.distribution import EpsilonGreedy
 
 
 class DQNOptions(OffPolicyOptions):
+    lr: Scheduled = 2.5e-4
     batch_size: Count = 64
+    hidden: Widths = (128, 128)
     max_grad_norm: Positive | None = 10.0
     target_every: Count = 250
     tau: Rate = 1.0
     n_step: Count = 3
     epsilon: ScheduledFraction = Linear(1.0, 0.05, steps=10_000)
     double: bool = True
-    huber: Positive | None = None  # the error beyond which the loss is linear, not squared
+    huber: Positive | None = 1.0  # the error beyond which the loss is linear, not squared
 
 
 class DQN(OffPolicyAgent):

@@ -1,7 +1,7 @@
 """Adam over one flat buffer, which the parameters and their gradients are views of."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -45,10 +45,7 @@ class Adam:
         if not self._moments:
             raise ConfigError("There is nothing to learn: every parameter is frozen.")
         params, grads, mean, square = self._buffers
-        if grads.is_cpu:  # another optimiser's loss may have reached these parameters
-            grads.numpy().fill(0)  # torch would wake its thread pool for this
-        else:
-            grads.zero_()
+        self._fill_grads(0)  # another optimiser's loss may have reached these parameters
         backward(loss)
         lr = value_at(self.lr, self._clock.steps)
         norm = adam_step(
@@ -110,6 +107,10 @@ class Adam:
         sizes = [-(-p.numel() // _ALIGN) * _ALIGN for p in learning.values()]
         device = next((p.device for p in learning.values()), None)
         self._buffers = [torch.zeros(sum(sizes), device=device) for _ in range(4)]
+        grads = self._buffers[1]  # on the CPU, torch would wake its thread pool to fill them
+        self._fill_grads: Callable[[int], object] = (
+            grads.numpy().fill if grads.is_cpu else grads.fill_
+        )
         self._parameters, self._moments, start = parameters, {}, 0
         for (index, parameter), size in zip(learning.items(), sizes, strict=True):
             stop = start + parameter.numel()

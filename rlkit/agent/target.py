@@ -5,17 +5,18 @@ from typing import TYPE_CHECKING, Any
 
 from torch import nn
 
+from rlkit.common.network import Lean
 from rlkit.kernels.optim import polyak
 
 
-class Target(nn.Module):
+class Target(Lean):
     """Copies of networks that trail the originals: `Target(policy=policy).policy`."""
 
     def __init__(self, **sources: nn.Module) -> None:
         super().__init__()
         self._sources = list(sources.values())
         for name, source in sources.items():
-            self.add_module(name, copy.deepcopy(source).requires_grad_(False).eval())
+            setattr(self, name, copy.deepcopy(source).requires_grad_(False).eval())
         for parameter in self.parameters():
             parameter.grad = None
         self.refresh()

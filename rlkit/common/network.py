@@ -17,11 +17,29 @@ Kernel = Callable[..., Any]
 _GLOBAL_HOOKS = nn.modules.module._global_forward_hooks, nn.modules.module._global_forward_pre_hooks
 
 
+class _Child:
+    """Finds a submodule at once. Torch's `__getattr__` runs only after a lookup has failed."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __get__(self, module: nn.Module | None, owner: type) -> Any:
+        try:
+            return module._modules[self.name]  # type: ignore[union-attr]
+        except KeyError:
+            raise AttributeError(self.name) from None
+
+
 class Lean(nn.Module):
-    """A torch module that skips torch's machinery for hooks while it has none.
+    """A torch module that skips torch's machinery for hooks while it has none, and for lookups.
 
     That machinery takes longer than a small native network does.
     """
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if isinstance(value, nn.Module) and not hasattr(type(self), name):
+            setattr(type(self), name, _Child(name))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if (

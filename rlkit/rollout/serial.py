@@ -52,9 +52,9 @@ class SerialStepper(Stepper):
         # The innermost loop of training: a call to NumPy costs a tenth of a CartPole step.
         reader = self._reader
         freeze, masked = reader.freeze, reader.masked
-        kept: Any = action[0]
-        given = kept
-        if not self._scalar_actions:
+        if self._scalar_actions:
+            kept = given = list(action[0].flat)
+        else:
             kept, given = self._split(action), self._split(action)
         frozen, rewards, masks = [], [], []
         endings: list[_Ending] = []

@@ -5,11 +5,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from rlkit.common.codec import Leaves, Tree
 from rlkit.common.errors import TrainingError
-from rlkit.common.network import Kernel, Tensors, kernel_of, to_tensor
+from rlkit.common.network import Kernel, Lean, Tensors, kernel_of, to_tensor
 from rlkit.xploit.encoder import Encoder
 from rlkit.xploit.inputs import Inputs
 from rlkit.xploit.policy import Policy
@@ -21,7 +21,7 @@ Decide: TypeAlias = Callable[
 ]
 
 
-class Actor(nn.Module):
+class Actor(Lean):
     """Normalisation, encoder, policy, mask, distribution and rescaling, as one torch module.
 
     Acting, evaluating, saving and exporting all use this object. `forward` defines it, and
