@@ -35,9 +35,13 @@ class Context:
     seed: int = 0
     device: str = "cpu"
     clock: Clock | None = None  # None without an agent
-    feature_dim: int = 0  # for a policy: the width of the encoder's output
+    feature_dim: int = 0  # for a planner or a policy: the width of its input features
     head_dim: int = 0  # for a policy: the width of the distribution's input
     frame_stack: int | None = None  # the length of the env's frame stack, if it has one
+    # For a replay: the dtype and shape of each of `Transitions.extras` that it must keep, and how
+    # many of the newest rows an on-policy agent's policy can still learn from.
+    extras: Mapping[str, tuple[np.dtype, tuple[int, ...]]] = field(default_factory=dict)
+    fresh_rows: int | None = None
     options: Mapping[str, Any] = field(default_factory=dict)  # the agent's
     explicit: frozenset[str] = frozenset()  # those of `options` that the user gave
 
