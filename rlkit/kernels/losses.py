@@ -16,6 +16,7 @@ from rlkit.kernels.autograd import (
 )
 from rlkit.kernels.backend import native
 from rlkit.kernels.distributions import best_allowed
+from rlkit.kernels.inputs import KernelError, insist
 
 
 class PpoStats(NamedTuple):
@@ -38,13 +39,23 @@ def ppo_loss(
     vf_coef: float,
     ent_coef: float,
     normalize_advantage: bool,
+    weight: Tensor | None = None,
+    policy_weight: Tensor | None = None,
 ) -> tuple[Tensor, PpoStats]:
-    """−E min(ρA, clip(ρ, 1 ± ε) A) + c_v E (V − R)² − c_e E H, with ρ = π / π_old.
+    """−E u min(ρA, clip(ρ, 1 ± ε) A) + c_v E w (V − R)² − c_e E w H, with ρ = π / π_old.
 
-    Equation 9 of Schulman et al. 2017. `value` is (B, 1), and all else (B,). The last three
-    tensors are constants.
+    Equation 9 of Schulman et al. 2017, with w = `weight` and u = `policy_weight`, both 1 by
+    default. E is the mean over B. `value` is (B, 1), and all else (B,). Only the first three
+    tensors get gradients.
+
+    The advantages' mean and deviation, the KL and the clip fraction are weighted by u, so a row
+    with u = 0 has no effect on the policy term, whatever it holds.
     """
-    if runs_natively(log_prob) and runs_natively(value):
+    if weight is not None:
+        _check_weights("weight", weight, log_prob)
+    if policy_weight is not None:
+        _check_weights("policy_weight", policy_weight, log_prob)
+    if runs_natively(log_prob) and runs_natively(value) and weight is policy_weight is None:
         tensors = log_prob, entropy, value, old_log_prob, advantage, returns
         result, figures, *own = native.nn.ppo_loss(
             *tensors, clip_range, vf_coef, ent_coef, normalize_advantage
@@ -54,19 +65,46 @@ def ppo_loss(
             return [scaled(grad, grads[0]) for grad in own]
 
         return attach((result,), pullback, log_prob, entropy, value)[0], PpoStats(*figures)
-    advantage = advantage.detach()
-    if normalize_advantage and len(advantage) > 1:
-        advantage = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
-    log_ratio = log_prob - old_log_prob.detach()
+    advantage, log_ratio = advantage.detach(), log_prob - old_log_prob.detach()
+    if policy_weight is not None:
+        policy_weight = policy_weight.detach().to(log_prob.dtype)
+        advantage, log_ratio = (x.where(policy_weight > 0, 0) for x in (advantage, log_ratio))
+    if normalize_advantage:
+        advantage = _standardized(advantage, policy_weight)
     ratio = log_ratio.exp()
     clipped = ratio.clamp(1 - clip_range, 1 + clip_range)
-    policy_loss = -torch.minimum(ratio * advantage, clipped * advantage).mean()
-    value_loss = (value.squeeze(1) - returns.detach()).square().mean()
-    mean_entropy = entropy.mean()
+    policy_loss = -_mean(torch.minimum(ratio * advantage, clipped * advantage), policy_weight)
+    value_loss = _mean((value.squeeze(1) - returns.detach()).square(), weight)
+    mean_entropy = _mean(entropy, weight)
     with torch.no_grad():
-        kl, fraction = (ratio - 1 - log_ratio).mean(), (ratio != clipped).float().mean()
+        share = None if policy_weight is None else policy_weight / policy_weight.mean()
+        share = None if share is None else share.nan_to_num(0)  # if every weight is 0
+        kl, fraction = _mean(ratio - 1 - log_ratio, share), _mean((ratio != clipped).float(), share)
         stats = torch.stack([policy_loss, value_loss, mean_entropy, kl, fraction]).tolist()
     return policy_loss + vf_coef * value_loss - ent_coef * mean_entropy, PpoStats(*stats)
+
+
+def _check_weights(name: str, weight: Tensor, like: Tensor) -> None:
+    if weight.shape != like.shape:
+        raise KernelError(f"{name} has shape {tuple(weight.shape)}, but must be ({len(like)},).")
+    values = weight.numpy(force=True)
+    insist((values >= 0) & (values < math.inf), name, values, "finite and at least 0")
+
+
+def _mean(values: Tensor, weight: Tensor | None) -> Tensor:
+    return (values if weight is None else weight.detach().to(values.dtype) * values).mean()
+
+
+def _standardized(values: Tensor, weight: Tensor | None) -> Tensor:
+    """Divides by the unbiased deviation. Fewer than two rows have none, and are left as they are."""
+    if weight is None:
+        return (values - values.mean()) / (values.std() + 1e-8) if len(values) > 1 else values
+    if weight.count_nonzero() < 2:
+        return values
+    share = weight.double() / weight.double().sum()
+    centred = values - (share * values).sum()
+    variance = (share * centred.square()).sum() / (share * (1 - share)).sum()
+    return (centred / (variance.sqrt() + 1e-8)).to(values.dtype)
 
 
 def q_target(

@@ -3,6 +3,7 @@
 import numpy as np
 
 from rlkit.kernels.backend import native, why_not_native
+from rlkit.kernels.inputs import KernelError, insist, integers, number
 
 
 def gae(
@@ -30,3 +31,54 @@ def gae(
         if later >= 0:
             advantage[row] += gamma * lam * advantage[later]
     return np.array(advantage, np.float32)
+
+
+def vtrace(
+    reward: np.ndarray,
+    value: np.ndarray,
+    next_value: np.ndarray,
+    terminated: np.ndarray,
+    successor: np.ndarray,
+    log_ratio: np.ndarray,
+    gamma: float,
+    lam: float,
+    rho_clip: float = 1.0,
+    c_clip: float = 1.0,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Advantages and V-trace targets (Espeholt et al. 2018), over the rows that `gae` takes.
+
+    With ρ_i = exp(log_ratio_i) = π/μ, δ_i as in `gae`, and j = successor(i):
+
+        v_i = V(s_i) + min(rho_clip, ρ_i) δ_i + γ λ min(c_clip, ρ_i) (v_j − V(s_j))
+        A_i = δ_i + γ λ (v_j − V(s_j))
+
+    Without a successor the last terms are 0. A_i is not multiplied by ρ_i: the caller does that.
+    On-policy, A is `gae` and v is A + V.
+    """
+    successor = integers("successor", successor)
+    given = {"reward": reward, "value": value, "next_value": next_value, "log_ratio": log_ratio}
+    columns = {name: np.asarray(column, np.float32) for name, column in given.items()}
+    shapes = {name: np.shape(x) for name, x in {**columns, "terminated": terminated}.items()}
+    if successor.ndim != 1 or set(shapes.values()) != {successor.shape}:
+        raise KernelError(f"Each array must be (N,), but successor is {successor.shape}: {shapes}.")
+    reward, value, next_value, log_ratio = columns.values()
+    later = (successor > np.arange(len(successor))) & (successor < len(successor))
+    insist(later | (successor == -1), "successor", successor, "-1 or a later row")
+    insist(~np.isnan(log_ratio), "log_ratio", log_ratio, "a number")
+    gamma, lam = number("gamma", gamma, 0, 1), number("lam", lam, 0, 1)
+    if not (rho_clip > 0 and c_clip >= 0):
+        raise KernelError(
+            f"rho_clip is {rho_clip} and c_clip {c_clip}, but the first must be above 0 and the "
+            "second at least 0."
+        )
+    with np.errstate(over="ignore"):
+        ratio = np.exp(log_ratio, dtype=np.float64)
+    delta = reward + gamma * np.where(terminated, 0, next_value.astype(np.float64)) - value
+    advantage, correction = delta.tolist(), (np.minimum(ratio, rho_clip) * delta).tolist()
+    trace = np.minimum(ratio, c_clip).tolist()
+    for row, following in reversed(list(enumerate(successor.tolist()))):
+        if following >= 0:
+            ahead = gamma * lam * correction[following]
+            advantage[row] += ahead
+            correction[row] += trace[row] * ahead
+    return np.array(advantage, np.float32), (value + np.array(correction)).astype(np.float32)
