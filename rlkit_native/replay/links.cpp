@@ -32,6 +32,34 @@ void Links::follow(std::span<const Serial> serials, std::int64_t n_step, double 
   }
 }
 
+std::vector<Serial> Links::walk(std::span<const Serial> serials, std::int64_t before,
+                                std::int64_t after, std::int64_t* earlier,
+                                std::int64_t* later) const {
+  check_serials(serials, oldest(), added_);
+  require(before >= 0 && after >= 0, "A run cannot have a negative number of steps.");
+  // All rows take one step at a time, so that their cache misses overlap.
+  std::vector<Serial> starts(serials.begin(), serials.end());
+  std::fill_n(earlier, starts.size(), 0);
+  const Serial first_held = oldest();
+  bool moved = true;
+  for (std::int64_t step = 0; step < before && moved; ++step) {
+    moved = false;
+    for (std::size_t i = 0; i < starts.size(); ++i) {
+      const std::int32_t gap = at(starts[i]).previous;
+      if (gap == 0 || starts[i] - gap < first_held) continue;
+      starts[i] -= gap, ++earlier[i], moved = true;
+    }
+  }
+  std::vector<Serial> rows;
+  for (std::size_t i = 0; i < starts.size(); ++i) {
+    Serial serial = rows.emplace_back(starts[i]);
+    for (later[i] = -earlier[i]; later[i] < after && at(serial).next != 0; ++later[i]) {
+      rows.push_back(serial += at(serial).next);
+    }
+  }
+  return rows;
+}
+
 void Links::read(std::span<const Serial> serials, Link* out) const {
   check_serials(serials, oldest(), added_);
   for (Serial serial : serials) {

@@ -1,6 +1,8 @@
 // The episodes that run through a ring of rows, and the n-step returns along them.
 #pragma once
 
+#include <vector>
+
 #include "replay/common.h"
 #include "replay/pages.h"
 
@@ -31,6 +33,11 @@ class Links {
   // discount = gamma^k, or 0 if the last of them terminated.
   void follow(std::span<const Serial> serials, std::int64_t n_step, double gamma, float* reward,
               float* discount, Serial* last) const;
+
+  // For each row in turn: up to `before` earlier steps of its episode, itself, and up to `after`
+  // later ones. `earlier` and `later` take the numbers found.
+  std::vector<Serial> walk(std::span<const Serial> serials, std::int64_t before, std::int64_t after,
+                           std::int64_t* earlier, std::int64_t* later) const;
 
   // Copies links out. None of them points to a row that has been overwritten.
   void read(std::span<const Serial> serials, Link* out) const;

@@ -127,6 +127,18 @@ class ArrayRing {
     return links;
   }
 
+  py::tuple walk(py::handle given, std::int64_t before, std::int64_t after) {
+    const Vector<Serial> serials(given);
+    py::array_t<std::int64_t> earlier(serials.rows()), later(serials.rows());
+    std::int64_t *backward = earlier.mutable_data(), *forward = later.mutable_data();
+    std::vector<Serial> rows = ring_.run(serials.size() * 8 * sizeof(Link), [&](Ring& ring) {
+      return ring.links().walk(serials.values, before, after, backward, forward);
+    });
+    const Shape shape{std::ssize(rows)};
+    return py::make_tuple(to_numpy(std::move(rows), py::dtype::of<Serial>(), shape), earlier,
+                          later);
+  }
+
   py::tuple pack(py::handle given) {
     const Vector<Serial> serials(given);
     Packed packed = ring_.run(serials.size() * row_bytes_,
@@ -183,6 +195,7 @@ void bind_ring(py::module_& module) {
       .def("draw", &ArrayRing::draw, "fractions"_a)
       .def("gather", &ArrayRing::gather, "serials"_a, "n_step"_a, "gamma"_a)
       .def("links", &ArrayRing::links, "serials"_a)
+      .def("walk", &ArrayRing::walk, "serials"_a, "before"_a, "after"_a)
       .def("pack", &ArrayRing::pack, "serials"_a)
       .def("tails", &ArrayRing::tails)
       .def("restore", &ArrayRing::restore, "added"_a, "links"_a, "records"_a, "pools"_a,

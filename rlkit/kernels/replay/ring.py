@@ -129,6 +129,24 @@ class Ring:
         links["previous"][serials - links["previous"] < oldest] = 0
         return links
 
+    def walk(
+        self, serials: np.ndarray, before: int, after: int
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each row in turn: up to `before` earlier steps of its episode, itself, and up to
+        `after` later ones. Also how many earlier and later steps each row has among them."""
+        serials = as_serials(serials, self.added - len(self), self.added)
+        if before < 0 or after < 0:
+            raise StorageError("A run cannot have a negative number of steps.")
+        sides = []  # a row for each distance, with -1 past the end of a run
+        for field, sign, most in (("previous", -1, before), ("next", 1, after)):
+            side, ends = [serials], serials
+            while len(side) <= most and (gaps := self.links(ends)[field]).any():
+                ends = ends + sign * gaps
+                side.append(np.where(gaps > 0, ends, -1))
+            sides.append(np.array(side))
+        table = np.concatenate([sides[0][::-1], sides[1][1:]]).T
+        return table[table >= 0], (sides[0][1:] >= 0).sum(0), (sides[1][1:] >= 0).sum(0)
+
     def pack(self, serials: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
         """Resident rows as records of bytes, and each pool's frames in order of first use."""
         layout = self._layout

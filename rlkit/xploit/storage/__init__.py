@@ -1,6 +1,6 @@
 """Storages: where an agent keeps its experience."""
 
-from rlkit.xploit.storage.base import Replay, Storage
+from rlkit.xploit.storage.base import Plans, Replay, Runs, Storage
 from rlkit.xploit.storage.hot_cold import HotColdReplay
 from rlkit.xploit.storage.prioritized import PrioritizedReplay
 from rlkit.xploit.storage.rollout import RolloutStorage
@@ -8,9 +8,11 @@ from rlkit.xploit.storage.uniform import UniformReplay
 
 __all__ = [
     "HotColdReplay",
+    "Plans",
     "PrioritizedReplay",
     "Replay",
     "RolloutStorage",
+    "Runs",
     "Storage",
     "UniformReplay",
 ]

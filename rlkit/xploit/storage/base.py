@@ -1,12 +1,27 @@
 """What an agent asks of the module that keeps its experience."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
+import numpy as np
 from torch import Tensor
 
 from rlkit.common.batch import Batch
+from rlkit.common.codec import Leaves
 from rlkit.common.module import Module
 from rlkit.common.transitions import Transitions
+
+#: Gives the plans τ, (B, width), of the rows that an index names. None names those just learned.
+Plans = Callable[[np.ndarray | None], Tensor | np.ndarray]
+
+
+@dataclass(slots=True)
+class Runs:
+    """Parts of episodes, end to end. Run i has `before[i] + 1 + after[i]` rows, in time order."""
+
+    rows: Transitions
+    before: np.ndarray  # (B,) int64: the steps found before each row that was asked for
+    after: np.ndarray  # (B,) int64: the steps found after it
 
 
 class Storage(Module):
@@ -30,11 +45,36 @@ class Storage(Module):
 
 
 class Replay(Storage):
-    """A storage that off-policy agents sample from."""
+    """A storage that agents sample from. It keeps the extras that its context names.
+
+    An index is a vector of int64 serial numbers, none of which is ever used for another row.
+    """
 
     def sample(self, batch_size: int) -> Batch:
         """Draws rows with replacement, as tensors on the agent's device."""
         raise NotImplementedError
+
+    def draw(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """The index and float32 importance weights of `count` rows, drawn as `sample` does."""
+        raise NotImplementedError
+
+    def runs(self, index: np.ndarray, before: int, after: int) -> Runs:
+        """Each row, amid up to `before` earlier and `after` later steps of its episode.
+
+        The rows are raw one-step transitions. A run stops at a reset and at the replay's ends.
+        """
+        raise NotImplementedError
+
+    def observations(self, index: np.ndarray) -> Leaves:
+        """The raw observations of the rows."""
+        raise NotImplementedError
+
+    def rescore(self, index: np.ndarray, error: Tensor | np.ndarray, plans: Plans) -> None:
+        """Called after an update on the rows of `index`, with each one's absolute TD error.
+
+        `plans(None)` gives those rows' plans τ, which are the encoder's features where there is
+        no planner. `plans(other)` computes the plans of any rows held, and may read this replay.
+        """
 
     def feedback(self, batch: Batch, error: Tensor, plans: Callable[[], Tensor]) -> None:
         """Called after an update on `batch`, to rescore its rows.

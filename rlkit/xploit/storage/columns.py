@@ -25,7 +25,10 @@ def choose_layout(context: Context, frame_stack: int | None) -> Layout:
         )
     return Layout(
         tuple(_obs_column(leaf, frame_stack or context.frame_stack) for leaf in leaves),
-        tuple(Column(leaf.dtype, leaf.shape) for leaf in context.action.leaves),
+        (
+            *(Column(leaf.dtype, leaf.shape) for leaf in context.action.leaves),
+            *(Column(np.dtype(dtype), tuple(shape)) for dtype, shape in context.extras.values()),
+        ),
     )
 
 

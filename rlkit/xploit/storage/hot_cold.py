@@ -14,8 +14,9 @@ from rlkit.common.module import Context
 from rlkit.common.options import Count, Fraction, NonNegative, Positive, ScheduledFraction
 from rlkit.common.transitions import Transitions
 from rlkit.kernels.replay import SumTree, load_masses, save_masses
+from rlkit.xploit.storage.base import Plans
 from rlkit.xploit.storage.cold_tier import ColdTier
-from rlkit.xploit.storage.intake import as_array, check_range, check_update
+from rlkit.xploit.storage.intake import as_array, check_index, check_range, check_update
 from rlkit.xploit.storage.ring_replay import DEFAULT_BETA, Capacity, RingReplay
 from rlkit.xploit.storage.scratch import check_directory
 from rlkit.xploit.storage.surprise import Surprise
@@ -49,7 +50,7 @@ class HotColdReplay(RingReplay):
 
     def __init__(
         self,
-        hot_capacity: Capacity = 1_000_000,
+        hot_capacity: Capacity | None = None,
         cold_capacity: Capacity = 10_000_000,
         *,
         hot_fraction: Fraction = 0.7,
@@ -73,13 +74,15 @@ class HotColdReplay(RingReplay):
         self.directory = None if directory is None else os.fspath(directory)
         if "directory" in self.config:
             self.config["directory"] = self.directory  # a config is JSON
-        self.hot_capacity, self.cold_capacity = hot_capacity, cold_capacity
-        self.capacity = hot_capacity + cold_capacity
+        self._asked_hot, self.cold_capacity = hot_capacity, cold_capacity
         self.hot_fraction, self.temperature, self.clip = hot_fraction, temperature, clip
         self.floor, self.alpha, self.beta = floor, alpha, beta
 
     def setup(self, context: Context) -> None:
         self._parent = None if self.directory is None else check_directory(self.directory)
+        self.hot_capacity = self._asked_hot or context.fresh_rows or 1_000_000
+        self.capacity = self.hot_capacity + self.cold_capacity
+        self.inherited["hot_capacity"] = self.hot_capacity
         super().setup(context)
 
     def update(self, index: Any, priority: Any) -> None:
@@ -94,13 +97,20 @@ class HotColdReplay(RingReplay):
                 self._rescore(serials, scores, self._surprise)
 
     def feedback(self, batch: Batch, error: Tensor, plans: Callable[[], Tensor]) -> None:
-        serials, rewards, found = as_array(batch.index), as_array(batch.reward), as_array(plans())
+        self.rescore(as_array(batch.index), error, lambda _: plans())
+
+    def rescore(self, index: np.ndarray, error: Tensor | np.ndarray, plans: Plans) -> None:
+        serials, found = check_index(index), as_array(plans(None))
         if found.ndim != 2 or len(found) != len(serials):
             raise StorageError(
                 f"Plans for {len(serials)} rows have shape {found.shape}. Give one vector a row."
             )
         with self._lock:
-            self._rescore(serials, *self._surprise.score(found, rewards, self.alpha))
+            held = (serials < 0) | (serials >= self._ring.added - len(self))
+            serials, found = serials[held], found[held]
+            if len(serials):
+                rewards = self._ring.links(serials)["reward"]
+                self._rescore(serials, *self._surprise.score(found, rewards, self.alpha))
 
     def metrics(self) -> dict[str, float]:
         """The tiers' sizes, and 1 / ΣP²: how many equally likely rows would be as varied."""

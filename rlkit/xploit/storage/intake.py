@@ -89,14 +89,34 @@ class Intake:
         return action.accept_mask(mask, rows, True), action.accept_mask(after, rows, True)
 
 
-def check_update(index: Any, priority: Any) -> tuple[np.ndarray, np.ndarray]:
-    """The arguments of `update` as vectors of one length: serial numbers, and float64."""
-    serials, values = as_array(index), as_array(priority)
+def check_extras(rows: Transitions, context: Context) -> list[np.ndarray]:
+    """The extras of `rows` that the context names, in its order."""
+    kept = []
+    for name, (_, shape) in context.extras.items():
+        values = rows.extras.get(name)
+        if values is None or np.shape(values) != (len(rows), *shape):
+            given = "none" if values is None else f"one of shape {np.shape(values)[1:]}"
+            raise StorageError(
+                f"This agent needs each row's {name!r}, of shape {tuple(shape)}, but these rows "
+                f"have {given}. Nothing was added. Store only rows that such an agent collected."
+            )
+        kept.append(values)
+    return kept
+
+
+def check_index(index: Any) -> np.ndarray:
+    serials = index if type(index) is np.ndarray else as_array(index)
     if serials.ndim != 1 or (serials.dtype.kind not in "iu" and serials.size):
         raise StorageError(
             f"index is {serials.shape} of {serials.dtype}, but must be a vector of integers. "
             "Give a batch's index."
         )
+    return serials.astype(np.int64, copy=False)
+
+
+def check_update(index: Any, priority: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The arguments of `update` as vectors of one length: serial numbers, and float64."""
+    serials, values = check_index(index), as_array(priority)
     if values.shape not in (serials.shape, (len(serials), 1)) or values.dtype.kind not in "biuf":
         raise StorageError(
             f"index names {len(serials)} rows, but priority is {values.shape} of {values.dtype}. "

@@ -12,6 +12,7 @@ from rlkit.common.errors import StorageError
 from rlkit.common.options import Count, Fraction, Range, ScheduledFraction
 from rlkit.common.transitions import Transitions
 from rlkit.kernels.replay import load_masses, save_masses
+from rlkit.xploit.storage.base import Plans
 from rlkit.xploit.storage.intake import check_range, check_update
 from rlkit.xploit.storage.ring_replay import DEFAULT_BETA, Capacity, RingReplay
 
@@ -58,6 +59,9 @@ class PrioritizedReplay(RingReplay):
         with self._lock:
             self._tree.update(serials, np.maximum(priority, self.eps) ** self.alpha)
             self._highest = max(self._highest, highest)
+
+    def rescore(self, index: np.ndarray, error: Tensor | np.ndarray, plans: Plans) -> None:
+        self.update(index, error)
 
     def feedback(self, batch: Batch, error: Tensor, plans: Callable[[], Tensor]) -> None:
         self.update(batch.index, error)

@@ -12,13 +12,13 @@ from rlkit.common.batch import Batch
 from rlkit.common.codec import Leaves, Tree
 from rlkit.common.errors import CheckpointError, ConfigError, StorageError
 from rlkit.common.module import Context
-from rlkit.common.options import Count, Range, check_value
+from rlkit.common.options import Count, Natural, Range, check_value
 from rlkit.common.schedules import Linear, Schedule, value_at
 from rlkit.common.transitions import Transitions
 from rlkit.kernels.replay import Layout, ReplayKernels, load_ring, save_ring
-from rlkit.xploit.storage.base import Replay
+from rlkit.xploit.storage.base import Replay, Runs
 from rlkit.xploit.storage.columns import choose_layout, describe, with_depths, with_masks
-from rlkit.xploit.storage.intake import Intake
+from rlkit.xploit.storage.intake import Intake, check_extras, check_index
 
 Capacity = Annotated[int, Range(1, 10**9)]
 DEFAULT_BETA = Linear(0.4, 1.0, steps=1_000_000)
@@ -93,18 +93,14 @@ class RingReplay(Replay):
             self._append(transitions)
 
     def sample(self, batch_size: int) -> Batch:
-        if type(batch_size) is not int or batch_size < 1:
-            batch_size = check_value("batch_size", batch_size, Count)
         with self._lock:
-            if not self._ring.added:
-                raise StorageError(f"{type(self).__name__} is empty. Add to it before sampling.")
-            serials, weight = self._draw(batch_size)
+            serials, weight = self._checked_draw("batch_size", batch_size)
             columns, reward, discount = self._gather(serials, self.n_step)
         tensors = list(map(torch.from_numpy, (*columns, reward, discount, weight, serials)))
         context = self.context
         if context.device != "cpu":
             tensors = [tensor.to(context.device) for tensor in tensors]
-        obs, action, next_obs, mask, next_mask = self._name(tensors)
+        obs, action, _, next_obs, mask, next_mask = self._name(tensors)
         return Batch(
             context.obs.unflatten(obs),
             context.action.unflatten(action),
@@ -117,18 +113,32 @@ class RingReplay(Replay):
             next_mask,
         )
 
+    def draw(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        with self._lock:
+            return self._checked_draw("count", count)
+
+    def runs(self, index: np.ndarray, before: int, after: int) -> Runs:
+        if not (type(before) is type(after) is int and before >= 0 and after >= 0):
+            before, after = (
+                check_value("before", before, Natural),
+                check_value("after", after, Natural),
+            )
+        with self._lock:
+            serials, earlier, later = self._ring.walk(check_index(index), before, after)
+            return Runs(self._rows(serials), earlier, later)
+
+    def observations(self, index: np.ndarray) -> Leaves:
+        with self._lock:
+            return self._gather(check_index(index), 1)[0][: len(self._layout.obs)]
+
     def contents(self) -> Iterator[Transitions]:
         with self._lock:
             start, stop = self._ring.added - len(self), self._ring.added
         rows = max(1, _PIECE_BYTES // sum(column.nbytes for column in self._layout.columns))
         for at in range(start, stop, rows):
-            serials = np.arange(at, min(at + rows, stop))
             with self._lock:
-                links, (columns, reward, _) = self._ring.links(serials), self._gather(serials, 1)
-            obs, action, next_obs, mask, next_mask = self._name(columns)
-            ends = links["terminated"] > 0, links["truncated"] > 0
-            env, first = links["env"].astype(np.int64), links["first"] > 0
-            yield Transitions(obs, action, reward, next_obs, *ends, env, first, mask, next_mask)
+                piece = self._rows(np.arange(at, min(at + rows, stop)))
+            yield piece
 
     def __len__(self) -> int:
         return len(self._ring) if self.built else 0
@@ -172,11 +182,10 @@ class RingReplay(Replay):
         self._ring = self._kernels.ring(self._layout, self.capacity, self._resident)
 
     def _append(self, rows: Transitions) -> None:
-        columns: list[Any]
-        if self._masked:
-            columns = [*rows.obs, *rows.action, rows.mask, *rows.next_obs, rows.next_mask]
-        else:
-            columns = [*rows.obs, *rows.action, *rows.next_obs]
+        columns: list[Any] = [*rows.obs, *rows.action]
+        if self.context.extras:
+            columns += check_extras(rows, self.context)
+        columns += [rows.mask, *rows.next_obs, rows.next_mask] if self._masked else rows.next_obs
         self._ring.add(columns, rows.reward, rows.terminated, rows.truncated, rows.env, rows.first)
 
     def _draw(self, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -193,13 +202,19 @@ class RingReplay(Replay):
             "capacity": self.capacity,
             "masked": self._masked,
             "columns": describe(self._layout),
+            "extras": list(self.context.extras),
             "depths": [column.depth for column in self._layout.obs],
             "ring": save_ring(self._ring, self._resident),
         }
 
     def _load(self, state: Mapping[str, Any]) -> None:
         layout = self._with_masks() if state["masked"] else self._unmasked
-        ours = {"format": _FORMAT, "capacity": self.capacity, "columns": describe(layout)}
+        ours = {
+            "format": _FORMAT,
+            "capacity": self.capacity,
+            "extras": list(self.context.extras),
+            "columns": describe(layout),
+        }
         for name, value in ours.items():
             if state[name] != value:
                 raise StorageError(f"it has {name} {state[name]}, where this replay has {value}")
@@ -213,14 +228,31 @@ class RingReplay(Replay):
         clock = self.context.clock
         return value_at(value, self._ring.added if clock is None else clock.steps)
 
-    def _name(self, columns: list[Any]) -> tuple[list[Any], list[Any], list[Any], Any, Any]:
-        """The leaves of obs, action and next_obs, then the mask and the next mask or None."""
+    def _checked_draw(self, name: str, count: int) -> tuple[np.ndarray, np.ndarray]:
+        if type(count) is not int or count < 1:
+            count = check_value(name, count, Count)
+        if not self._ring.added:
+            raise StorageError(f"{type(self).__name__} is empty. Add to it before sampling.")
+        return self._draw(count)
+
+    def _rows(self, serials: np.ndarray) -> Transitions:
+        links, (columns, reward, _) = self._ring.links(serials), self._gather(serials, 1)
+        obs, action, kept, next_obs, mask, next_mask = self._name(columns)
+        ends = links["terminated"] > 0, links["truncated"] > 0
+        env, first = links["env"].astype(np.int64), links["first"] > 0
+        extras = dict(zip(self.context.extras, kept, strict=True))
+        return Transitions(
+            obs, action, reward, next_obs, *ends, env, first, mask, next_mask, extras
+        )
+
+    def _name(self, columns: list[Any]) -> tuple[Any, Any, Any, Any, Any, Any]:
+        """Lists of obs, action, extras and next_obs; then the mask and the next mask, or None."""
         leaves, split = len(self._layout.obs), self._layout.split
         obs, next_obs = columns[:leaves], columns[split : split + leaves]
-        if not self._masked:
-            return obs, columns[leaves:split], next_obs, None, None
-        masks = columns[split - 1], columns[split + leaves]
-        return obs, columns[leaves : split - 1], next_obs, *masks
+        stop = split - self._masked
+        start = stop - len(self.context.extras)
+        masks = (columns[stop], columns[split + leaves]) if self._masked else (None, None)
+        return obs, columns[leaves:start], columns[start:stop], next_obs, *masks
 
     def _with_masks(self) -> Layout:
         return with_masks(self._unmasked, self.context.action.mask_width)
