@@ -30,6 +30,10 @@ _BUILTIN = {
         ("prioritized", "PrioritizedReplay", "Replay, sampled by TD error"),
         ("hot_cold", "HotColdReplay", "Replay in RAM and on disk, sampled by surprise"),
     ],
+    ("scheduler", "rlkit.xploit.scheduler"): [
+        ("fifo", "FifoScheduler", "Asynchronous collection, the longest waiting env first"),
+        ("bandwidth_aware", "BandwidthAwareScheduler", "Asynchronous, by worth per unit of cost"),
+    ],
     ("distribution", "rlkit.xplore.distribution"): [
         ("categorical", "Categorical", "A softmax over Discrete actions"),
         ("multi_categorical", "MultiCategorical", "A softmax for each MultiDiscrete choice"),
