@@ -5,7 +5,7 @@ PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 NATIVE := $(shell find rlkit_native -type f)
 CXX_FILES := $(filter %.cpp %.h %.hpp,$(NATIVE))
 # TensorRT-RTX builds engines without a GPU.
-EXTRAS := dev,box2d,video,tensorrt-rtx
+EXTRAS := dev,box2d,minigrid,video,tensorrt-rtx
 
 export ORT_DISABLE_TELEMETRY := 1
 

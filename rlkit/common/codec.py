@@ -13,6 +13,7 @@ from gymnasium import spaces
 
 from rlkit.common.errors import SpaceError
 from rlkit.common.leaf import Leaf, leaf_from_json, leaf_of
+from rlkit.common.text import text_from_json
 
 Tree: TypeAlias = Any
 Leaves: TypeAlias = list[np.ndarray]
@@ -33,6 +34,12 @@ class Codec:
         if len(set(keys)) < len(keys):
             twice = next(key for key in keys if keys.count(key) > 1)
             raise SpaceError(f"Two parts of the space are both called {twice!r}. Rename one key.")
+        texts = [leaf.key for leaf in self.leaves if leaf.kind == "Text"]
+        if texts and name == "action":
+            raise SpaceError(
+                f"{texts[0]} is text, which an agent can observe but not write. Wrap the env so "
+                "that it takes a Discrete choice among its commands."
+            )
 
     def flatten(self, tree: Tree) -> list[Any]:
         """The leaves of `tree`, as they are: arrays or tensors, batched or not."""
@@ -109,7 +116,7 @@ def space_from_json(data: Mapping[str, Any]) -> spaces.Space:
         return spaces.Dict([(key, space_from_json(item)) for key, item in data["spaces"]])
     if data["type"] == "Tuple":
         return spaces.Tuple([space_from_json(item) for item in data["spaces"]])
-    return leaf_from_json(data)
+    return text_from_json(data) if data["type"] in ("Text", "Sentence") else leaf_from_json(data)
 
 
 def _walk(space: spaces.Space, key: str, path: tuple[str | int, ...]) -> Iterator[Leaf]:

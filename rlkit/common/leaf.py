@@ -21,7 +21,7 @@ class Leaf:
 
     key: str
     path: Path
-    kind: Literal["Box", "Discrete", "MultiDiscrete", "MultiBinary"]
+    kind: Literal["Box", "Discrete", "MultiDiscrete", "MultiBinary", "Text"]
     shape: tuple[int, ...]
     dtype: np.dtype
     low: np.ndarray
@@ -120,7 +120,8 @@ def leaf_of(space: spaces.Space, key: str, path: Path) -> Leaf:
     """Describes a space that is neither a Dict nor a Tuple."""
     raise SpaceError(
         f"{key} is a {type(space).__name__} space, which rlkit cannot encode. Wrap the env so that "
-        "it is a Box, Discrete, MultiDiscrete or MultiBinary, or drop it with FilterObservation."
+        "it is a Box, Discrete, MultiDiscrete, MultiBinary or Text, or drop it with "
+        "FilterObservation."
     )
 
 

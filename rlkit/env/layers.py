@@ -26,12 +26,23 @@ _KEEP_OBSERVATIONS = (
 )
 
 
+class Adapter(gym.Wrapper, gym.utils.RecordConstructorArgs):
+    """A wrapper that rlkit adds. It keeps no state and changes no observation."""
+
+    def __init__(self, env: gym.Env) -> None:
+        gym.utils.RecordConstructorArgs.__init__(self)
+        gym.Wrapper.__init__(self, env)
+
+
 def layers(env: gym.Env | VectorEnv) -> list[Any]:
-    """The wrappers of `env` from the outside in, then the environment itself."""
+    """The wrappers of `env` from the outside in, then the environment itself.
+
+    Adapters are left out, so that an episode saved without one resumes with one.
+    """
     found: list[Any] = [env]
     while isinstance(found[-1], gym.Wrapper | VectorWrapper):
         found.append(found[-1].env)
-    return found
+    return [layer for layer in found if not isinstance(layer, Adapter)]
 
 
 def from_gymnasium(thing: object) -> bool:

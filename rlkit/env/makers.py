@@ -18,10 +18,12 @@ from rlkit.plugin import registry
 #: Suites that register their ids when imported: the start of an id, its module and its package.
 SUITES = {
     "ALE/": ("ale_py", "ale-py"),
-    "BabyAI-": ("minigrid", "minigrid"),
-    "MiniGrid-": ("minigrid", "minigrid"),
+    "BabyAI-": ("minigrid", "rlkit-core[minigrid]"),
+    "MiniGrid-": ("minigrid", "rlkit-core[minigrid]"),
     "dm_control/": ("shimmy", "shimmy[dm-control]"),
 }
+#: The packages whose plain ids are made by a suite's function, and that function's name.
+_ADAPTED = {"minigrid.": "minigrid"}
 
 
 @dataclass(frozen=True)
@@ -91,22 +93,35 @@ def find_creator(name: str) -> Callable[..., Any]:
     module, _, env_id = name.rpartition(":")
     if module:
         _import(module, name, "Install it, or put it on the Python path.")
+    spec = require_spec(env_id)
+    for package, suite in _ADAPTED.items():
+        if isinstance(spec.entry_point, str) and spec.entry_point.startswith(package):
+            return partial(registry.get("env", f"rlkit:{suite}"), env_id)
+    return partial(gym.make, portable(spec))
+
+
+def require_spec(env_id: str) -> EnvSpec:
     spec = find_spec(env_id)
     if spec is None:
         nearest = suggest(env_id, [*gym.registry, *registry.names("env")])
         advice = nearest or "If a package registers it, write 'package:Id'."
-        raise ConfigError(f"There is no env called {name!r}. {advice}")
-    return partial(gym.make, portable(spec))
+        raise ConfigError(f"There is no env called {env_id!r}. {advice}")
+    return spec
 
 
 def find_spec(env_id: str) -> EnvSpec | None:
     """The spec of an id. The only modules that this may import are those of `SUITES`."""
     if env_id not in gym.registry:
         suite = "ALE/" if "NoFrameskip-" in env_id else env_id
-        for start, (module, package) in SUITES.items():
-            if suite.startswith(start):
-                _import(module, env_id, f"Run: pip install '{package}'")
+        for start in filter(suite.startswith, SUITES):
+            import_suite(start, env_id)
     return gym.registry.get(env_id)
+
+
+def import_suite(start: str, env_id: str) -> None:
+    """Imports the package of the ids that begin with `start`, or says how to install it."""
+    module, package = SUITES[start]
+    _import(module, env_id, f"Run: pip install '{package}'")
 
 
 def portable(spec: EnvSpec) -> EnvSpec:

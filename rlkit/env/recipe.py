@@ -65,6 +65,7 @@ def any_altered(envs: list[gym.Env]) -> bool:
             not _same(value, getattr(env.unwrapped, name, None))
             for name, value in vars(new).items()
             if isinstance(value, int | float | str | np.number | np.ndarray | gym.Space)
+            and name != "mission"  # MiniGrid draws one in its constructor, and anew at each reset
             for env in envs
         )
 

@@ -1,6 +1,7 @@
 """One object for every way of giving an agent its environments."""
 
 import copy
+import inspect
 import weakref
 from collections.abc import Mapping
 from typing import Annotated, Any
@@ -14,11 +15,12 @@ from rlkit.env import recipe
 from rlkit.env.copies import cannot_copy, copy_env, copy_sub_env, freeze_statistics
 from rlkit.env.layers import autoreset_mode_of, frame_stack_of, is_replayable, layers, name_of
 from rlkit.env.makers import Maker, check_env, find_creator
+from rlkit.env.suite import SuiteEnvs
 from rlkit.env.wrappers import Wrapping, parse_wrappers
 
 
 class EnvSource:
-    """Where environments come from: an id, a function, an Env, a list of Envs or a VectorEnv.
+    """Where environments come from: an id, a maker's result, a function, Envs or a VectorEnv.
 
     Constructing one makes at most one env, to read its spaces, and resets or steps none.
     """
@@ -51,6 +53,11 @@ class EnvSource:
         if not isinstance(env_kwargs, Mapping | None):
             raise ConfigError(f"env_kwargs must be a dict, but got {env_kwargs!r:.80}.")
 
+        if isinstance(env, SuiteEnvs):
+            self.num_envs = env.num_envs
+            self._use_maker(env.suite, env.combine(num_envs, env_kwargs or {}), wrappings)
+            self.name = env.name
+            return
         is_object = hasattr(env, "step") and not isinstance(env, type)
         if isinstance(env, str) or (callable(env) and not is_object):
             self.num_envs = num_envs or default_num_envs
@@ -85,7 +92,7 @@ class EnvSource:
         elif self.maker is None:
             env = copy_env(self._envs[0])
         else:
-            by_keyword = render_mode in self._render_modes and self._has_id
+            by_keyword = render_mode in self._render_modes and self._takes_render_mode
             env = self.maker(render_mode=render_mode) if by_keyword else self.maker()
             if any(env.unwrapped is other.unwrapped for other in in_use):
                 raise cannot_copy(self.name, "its function returns the same env every time")
@@ -132,7 +139,10 @@ class EnvSource:
         weakref.finalize(self, close_all, self._envs)
         self._inspect(self._envs[0])
         self._render_modes = tuple(self._envs[0].metadata.get("render_modes", ()))
-        self._has_id = isinstance(env, str) and env.rpartition(":")[2] in gym.registry
+        self._takes_render_mode = isinstance(env, str) and (
+            env.rpartition(":")[2] in gym.registry
+            or "render_mode" in inspect.signature(self.maker.create).parameters
+        )
         if isinstance(env, str):
             self.name = env
 

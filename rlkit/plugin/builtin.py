@@ -18,6 +18,10 @@ _BUILTIN = {
         ("mlp", "MlpEncoder", "Linear layers that the heads share"),
         ("mnih_cnn", "MnihCnnEncoder", "The convolutional network of Mnih et al. 2015"),
         ("combined", "CombinedEncoder", "One encoder for each part of a Dict or Tuple"),
+        ("minigrid", "MiniGridEncoder", "MiniGrid's grid of codes, direction and mission"),
+    ],
+    ("env", "rlkit.env.minigrid"): [
+        ("minigrid", "create", "A MiniGrid or BabyAI task, with make_minigrid_env's options"),
     ],
     ("policy", "rlkit.xploit.policy"): [
         ("actor_critic", "ActorCritic", "An actor and a state-value critic"),

@@ -13,6 +13,7 @@ from rlkit.common.leaf import Leaf
 from rlkit.common.moments import RunningMoments
 from rlkit.common.network import Kernel, Lean
 from rlkit.kernels.acting import acting_kernel, normalize
+from rlkit.xploit.sentences import SentenceCode
 
 _CLIP = 10.0  # in standard deviations
 
@@ -20,8 +21,9 @@ _CLIP = 10.0  # in standard deviations
 class Inputs(Lean):
     """Makes each leaf float32, and keeps the nesting.
 
-    Choices become one-hot and bytes are scaled to [0, 1]. With `normalize`, every Box that is not
-    an image is standardised instead, by statistics that change only in `observe`.
+    Choices become one-hot, text becomes a `SentenceCode`, and bytes are scaled to [0, 1]. With
+    `normalize`, every Box that is not an image is standardised instead, by statistics that change
+    only in `observe`.
     """
 
     def __init__(self, codec: Codec, normalize: bool = False) -> None:
@@ -151,7 +153,9 @@ class _OneHot(_Cast):
         return lambda x: (x.reshape(-1, size).take(column, axis=1) == value).astype(np.float32)
 
 
-def _part(leaf: Leaf, normalize: bool) -> _Cast:
+def _part(leaf: Leaf, normalize: bool) -> _Cast | SentenceCode:
+    if leaf.kind == "Text":
+        return SentenceCode(leaf)
     if leaf.kind in ("Discrete", "MultiDiscrete"):
         return _OneHot(leaf)
     return (

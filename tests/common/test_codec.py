@@ -105,8 +105,10 @@ def test_the_largest_float_counts_as_no_bound():
 
 
 def test_an_unsupported_space_is_refused_by_key():
-    with pytest.raises(SpaceError, match=r"obs\.a\.1 is a Text space"):
-        Codec(spaces.Dict(a=spaces.Tuple([spaces.Discrete(2), spaces.Text(5)])))
+    with pytest.raises(SpaceError, match=r"obs\.a\.1 is a Sequence space"):
+        Codec(
+            spaces.Dict(a=spaces.Tuple([spaces.Discrete(2), spaces.Sequence(spaces.Discrete(5))]))
+        )
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 from rlkit.xploit.encoder.base import Encoder, TorchEncoder
 from rlkit.xploit.encoder.combined import CombinedEncoder, default_encoder
+from rlkit.xploit.encoder.minigrid import MiniGridEncoder
 from rlkit.xploit.encoder.mnih_cnn import MnihCnnEncoder
 from rlkit.xploit.encoder.vector import IdentityEncoder, MlpEncoder
 
@@ -9,6 +10,7 @@ __all__ = [
     "CombinedEncoder",
     "Encoder",
     "IdentityEncoder",
+    "MiniGridEncoder",
     "MlpEncoder",
     "MnihCnnEncoder",
     "TorchEncoder",

@@ -15,8 +15,8 @@ from rlkit.common.network import Network, seeded
 class Encoder(Network):
     """Maps a batch of observations to features (B, feature_dim).
 
-    `forward` gets float32 tensors, nested as the space is. Choices are one-hot, bytes are in
-    [0, 1], and a Box keeps its shape. `feature_dim` is found by running it once.
+    `forward` gets float32 tensors, nested as the space is. Choices are one-hot, text is a vector,
+    bytes are in [0, 1], and a Box keeps its shape. `feature_dim` is found by running it once.
     """
 
     kind = "encoder"

@@ -15,6 +15,7 @@ from rlkit.common.network import Kernel, kernel_of
 from rlkit.common.seeding import derive_seed
 from rlkit.plugin.specs import make_module
 from rlkit.xploit.encoder.base import Encoder, TorchEncoder
+from rlkit.xploit.encoder.minigrid import MiniGridEncoder
 from rlkit.xploit.encoder.mnih_cnn import MnihCnnEncoder
 from rlkit.xploit.encoder.vector import IdentityEncoder
 
@@ -22,7 +23,7 @@ from rlkit.xploit.encoder.vector import IdentityEncoder
 def default_encoder(obs: Codec) -> Encoder:
     """A CNN for an image that is large enough, and the identity for any other array."""
     if obs.nested:
-        return CombinedEncoder()
+        return MiniGridEncoder() if MiniGridEncoder.suits(obs) else CombinedEncoder()
     leaf = obs.leaves[0]
     large = leaf.is_image and sorted(leaf.shape)[-2] >= MnihCnnEncoder.SMALLEST
     return MnihCnnEncoder() if large and len(leaf.shape) <= 4 else IdentityEncoder()

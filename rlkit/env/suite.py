@@ -1,0 +1,96 @@
+"""What the `make_*_env` functions share.
+
+A suite registers a function under the kind "env". It takes JSON options, which may come from a
+checkpoint, and makes one env. The suite's maker returns `suite_envs(...)` for that name.
+"""
+
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import dataclass, field
+from typing import Annotated, Any
+
+import gymnasium as gym
+
+from rlkit.common.errors import ConfigError
+from rlkit.common.options import Natural, Range, check_value
+from rlkit.common.seeding import derive_seed
+from rlkit.env.makers import Maker, find_creator
+
+
+@dataclass(frozen=True, eq=False)
+class SuiteEnvs:
+    """Stands for `num_envs` environments, as an id does. The spaces are those of one."""
+
+    name: str
+    suite: str
+    options: Mapping[str, Any]
+    num_envs: int
+    observation_space: gym.Space = field(repr=False)
+    action_space: gym.Space = field(repr=False)
+
+    def __call__(self, **more: Any) -> gym.Env:
+        """One new Gymnasium env, to step by hand."""
+        return Maker(self.name, find_creator(self.suite), self.options, ())(**more)
+
+    def close(self) -> None:
+        """For programs that close their envs. This holds none: an agent closes its own."""
+
+    def combine(self, num_envs: int | None, env_kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        """The options with an agent's `env_kwargs`, unless the agent contradicts the maker."""
+        ours, theirs = {**self.options, "num_envs": self.num_envs}, dict(env_kwargs)
+        if num_envs is not None:
+            theirs["num_envs"] = num_envs
+        for key, value in theirs.items():
+            if key in ours and ours[key] != value:
+                raise ConfigError(
+                    f"{self.name} was made with {key}={ours[key]!r}, but the agent has "
+                    f"{key}={value!r}. Give it to make_{self.suite}_env."
+                )
+        return {**self.options, **env_kwargs}
+
+
+def suite_envs(
+    suite: str, name: str, *, num_envs: int, device: Any, asynchronous: bool, **options: Any
+) -> SuiteEnvs:
+    """Checks the arguments that all makers take, and the suite's `options` by making one env."""
+    num_envs = check_value("num_envs", num_envs, Annotated[int, Range(1, 2**16)])
+    if check_value("asynchronous", asynchronous, bool):
+        raise ConfigError(
+            "asynchronous=True cannot take effect, because the agent starts the processes that "
+            "step its envs. Leave it out, and give the agent num_workers."
+        )
+    _check_device(device)
+    with closing(Maker(name, find_creator(suite), options, ())()) as env:
+        return SuiteEnvs(name, suite, options, num_envs, env.observation_space, env.action_space)
+
+
+def with_seed(env: gym.Env, seed: int) -> gym.Env:
+    """Mixes a maker's seed into each that `reset` gets. With 0, the episodes are the env's own."""
+    seed = check_value("seed", seed, Natural)
+    return _Reseeded(env, seed) if seed else env
+
+
+class _Reseeded(gym.Wrapper, gym.utils.RecordConstructorArgs):
+    def __init__(self, env: gym.Env, seed: int) -> None:
+        gym.utils.RecordConstructorArgs.__init__(self, seed=seed)
+        gym.Wrapper.__init__(self, env)
+        self._seed = seed
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        mixed = None if seed is None else derive_seed(seed, "maker", self._seed)
+        return self.env.reset(seed=mixed, options=options)
+
+
+def _check_device(device: Any) -> None:
+    """Envs give NumPy arrays, which the agent moves to its device. This one only has to exist."""
+    if str(device) in ("cpu", "auto"):
+        return
+    import torch
+
+    try:
+        torch.zeros(1, device=device).item()
+    except Exception as error:  # each backend fails in its own way
+        reason = str(error).partition("\n")[0][:120]
+        raise ConfigError(
+            f"device={str(device)!r} is not available here ({reason}). Use device='cpu'."
+        ) from None
