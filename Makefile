@@ -37,7 +37,7 @@ bench: .venv/.bench
 	$(BIN)/python hub/benchmarks/replay.py
 
 learning: setup
-	$(BIN)/python hub/benchmarks/learning.py --results runs/learning.jsonl
+	$(BIN)/python hub/benchmarks/learning.py --results runs/learning-$(shell git describe --always --dirty).jsonl
 
 setup: .venv/.installed
 

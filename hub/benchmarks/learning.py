@@ -2,7 +2,8 @@
 
 Each run is evaluated 20 times, on 20 episodes that training never sees. The table gives the step
 of the first evaluation that reaches the threshold, and the return on 100 other episodes at the end.
-Finished runs are kept in the results file and not run again.
+Finished runs are kept in the results file and not run again, so after a change to the code, name a
+new file. The exit status is 1 if a run misses its threshold.
 
     python hub/benchmarks/learning.py [CASE ...] [--backend native] [--jobs 2]
 """
@@ -11,6 +12,7 @@ import argparse
 import json
 import multiprocessing
 import statistics
+import sys
 import time
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from contextlib import nullcontext
@@ -65,7 +67,9 @@ def run(name: str, backend: str, seed: int) -> dict[str, Any]:
     return {"case": name, "backend": backend, "seed": seed, **figures}
 
 
-def report(rows: list[dict[str, Any]]) -> None:
+def report(rows: list[dict[str, Any]]) -> bool:
+    """Prints the table, and says whether every run reached its threshold."""
+    met = True
     print("| Case | Kernels | Seeds that reach it | Steps, median (worst) | Final returns |")
     print("|---|---|---|---|---|")
     for name, case in CASES.items():
@@ -74,13 +78,15 @@ def report(rows: list[dict[str, Any]]) -> None:
             runs.sort(key=lambda row: row["seed"])
             hits = [[s for s, score in row["curve"] if score >= case.threshold] for row in runs]
             steps = [hit[0] for hit in hits if hit]
+            met &= len(steps) == len(runs)
             when = f"{statistics.median(steps):,.0f} ({max(steps):,})" if steps else "never"
             finals = ", ".join(f"{row['final']:.0f}" for row in runs)
             if runs:
                 print(f"| {name} | {backend} | {len(steps)} of {len(runs)} | {when} | {finals} |")
+    return met
 
 
-def main() -> None:
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("cases", nargs="*", help=f"any of {', '.join(CASES)}; by default all")
     parser.add_argument("--backend", choices=BACKENDS, help="by default both")
@@ -100,8 +106,8 @@ def main() -> None:
             rows.append(future.result())
             with args.results.open("a") as file:
                 file.write(json.dumps(rows[-1]) + "\n")
-    report(rows)
+    return 0 if report(rows) else 1
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())
