@@ -29,9 +29,14 @@ class Slot:
 
     base: type[Module]
     default: Callable[[Context], Module] | None = None  # None makes `base` itself
+    optional: bool = False  # it may be empty, and without a `default` it starts so
+    also: type[Module] | None = None  # another class that fits
 
-    def make_default(self, context: Context) -> Module:
-        return self.default(context) if self.default else self.base()
+    def make_default(self, context: Context) -> Module | None:
+        return self.default(context) if self.default else None if self.optional else self.base()
+
+    def takes(self, cls: Any) -> bool:
+        return isinstance(cls, type) and issubclass(cls, (self.base, self.also or self.base))
 
 
 @dataclass(frozen=True)
@@ -47,13 +52,22 @@ class Assembly:
     def swap(self, changes: Mapping[str, Any]) -> "Assembly":
         """Puts in `changes`, fills empty slots with defaults, and rebuilds what depends on them."""
         new = {slot: self._resolve(slot, given) for slot, given in changes.items()}
+        if not self.modules:
+            new |= {s: self.slots[s].make_default(self.context) for s in self.slots if s not in new}
+        cleared = {slot for slot, m in new.items() if m is None and slot in self.modules}
         new = {slot: m for slot, m in new.items() if m is not None and not self._holds(slot, m)}
-        for slot in self.slots.keys() - self.modules.keys() - new.keys():
-            new[slot] = self.slots[slot].make_default(self.context)
 
-        modules = dict(self.modules)
+        modules = {slot: m for slot, m in self.modules.items() if slot not in cleared}
         if "encoder" in new:
             modules["encoder"] = self._network(new["encoder"], self._context("encoder"))
+            if "planner" in modules:
+                new.setdefault("planner", modules["planner"].fresh())
+        feature_dim = modules["encoder"].feature_dim
+        if "planner" in new:
+            context = self._context("planner", feature_dim=feature_dim)
+            modules["planner"] = self._network(new["planner"], context)
+        if "planner" in modules:
+            feature_dim += modules["planner"].plan_dim
         if "distribution" in new:
             try:
                 context = self._context("distribution")
@@ -67,21 +81,28 @@ class Assembly:
                 ) from None
         head_dim = modules["distribution"].head_dim
         if "policy" not in new and (
-            "encoder" in new or modules["policy"].context.head_dim != head_dim
+            {"encoder", "planner"} & {*new, *cleared}
+            or modules["policy"].context.head_dim != head_dim
         ):
             new["policy"] = modules["policy"].fresh()
         if "policy" in new:
-            sizes = {"feature_dim": modules["encoder"].feature_dim, "head_dim": head_dim}
+            sizes = {"feature_dim": feature_dim, "head_dim": head_dim}
             modules["policy"] = self._network(new["policy"], self._context("policy", **sizes))
 
-        networks = new.keys() - {"storage"}
+        networks = new.keys() - {"storage", "scheduler"}
         old = modules.get("storage")
         if networks and old is not None and not isinstance(old, Replay):
             # An unfinished rollout belongs to the policy that is going away.
             new.setdefault("storage", old.fresh())
             old = None
         if "storage" in new:
+            if isinstance(old, Replay) and not isinstance(new["storage"], Replay):
+                old = None  # a rollout holds only what the present policy chose
             modules["storage"] = self._storage(new["storage"], old)
+        if "scheduler" in new:
+            scheduler = new["scheduler"].fresh() if new["scheduler"].built else new["scheduler"]
+            modules["scheduler"] = scheduler.bind(self._context("scheduler"))
+        modules = {slot: modules[slot] for slot in SLOTS if slot in modules}
         initial = {slot: copy.deepcopy(modules[slot].state_dict()) for slot in networks}
         return replace(self, modules=modules, initial={**self.initial, **initial})
 
@@ -114,21 +135,26 @@ class Assembly:
         """The module that `given` stands for, or None to leave an optional slot empty."""
         if slot not in SLOTS:
             raise ConfigError(f"There is no slot {slot!r}. {suggest(slot, SLOTS)}")
+        if given is None and (slot not in self.slots or self.slots[slot].optional):
+            return None
         if slot not in self.slots:
-            if given is None:
-                return None
             raise ConfigError(
                 f"{self.owner} has no use for a {slot} module, so {given!r} would be ignored. "
                 f"Its slots are {', '.join(self.slots)}."
             )
         if isinstance(given, Mapping) and "name" not in given:
             like = self.modules.get(slot) or self.slots[slot].make_default(self.context)
+            if like is None:
+                raise ConfigError(
+                    f"There is no {slot} to take the options {dict(given)}. Name one too: "
+                    f"{', '.join(registry.names(slot))}."
+                )
             given = type(like)(**{**like.config, **given})
         elif isinstance(given, str | Mapping):
             given = make_module(slot, given)
         elif slot == "encoder" and isinstance(given, nn.Module) and not isinstance(given, Module):
             given = TorchEncoder(given)
-        if not isinstance(given, self.slots[slot].base):
+        if not self.slots[slot].takes(type(given)):
             raise ConfigError(self._misfit(slot, given))
         return given
 
@@ -137,12 +163,13 @@ class Assembly:
             return f"{slot} takes an instance, but got the class. Write {given.__name__}()."
         if isinstance(given, Module) and given.kind != slot:
             return f"{type(given).__name__} goes in the {given.kind} slot, but was given as {slot}."
-        base = self.slots[slot].base
-        fitting = [e.name for e in registry.entries(slot) if _is_subclass(e.load, base)]
+        wanted = self.slots[slot]
+        fitting = [e.name for e in registry.entries(slot) if _fits(e.load, wanted)]
+        types = " or ".join(cls.__name__ for cls in (wanted.base, wanted.also) if cls)
         found = type(given).__name__ if isinstance(given, Module) else repr(given)
         return (
             f"{self.owner} cannot use {found} as its {slot}, which must be of type "
-            f"{base.__name__}. Choose from: {', '.join(fitting)}."
+            f"{types}. Choose from: {', '.join(fitting)}."
         )
 
     def _network(self, module: Network, context: Context) -> Network:
@@ -203,8 +230,8 @@ def _sizes(context: Context) -> str:
     return f"observations {context.obs}{features} and actions {context.action}"
 
 
-def _is_subclass(load: Callable[[], Any], base: type) -> bool:
+def _fits(load: Callable[[], Any], slot: Slot) -> bool:
     try:
-        return issubclass(load(), base)
-    except (ConfigError, TypeError):
+        return slot.takes(load())
+    except ConfigError:
         return False

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from rlkit import deploy
 from rlkit.agent import saving
+from rlkit.agent.acting import Acting
 from rlkit.agent.assembly import Assembly, Slot
 from rlkit.agent.description import Description
 from rlkit.agent.devices import choose_device
@@ -22,7 +23,7 @@ from rlkit.agent.options import AgentOptions, parse_options
 from rlkit.agent.reward_scale import RewardScale
 from rlkit.agent.target import Target
 from rlkit.common.codec import Leaves, Tree
-from rlkit.common.errors import ConfigError, SpaceError
+from rlkit.common.errors import ConfigError
 from rlkit.common.module import Clock, Context
 from rlkit.common.network import seeded, to_tensor
 from rlkit.common.options import Natural, check_value
@@ -40,6 +41,9 @@ from rlkit.run.stats import Stats
 from rlkit.xploit.actor import Actor
 from rlkit.xploit.encoder import Encoder, TorchEncoder, default_encoder
 from rlkit.xploit.inputs import Inputs
+from rlkit.xploit.memory import Memory
+from rlkit.xploit.planner import Planner, Plans
+from rlkit.xploit.scheduler import Scheduler
 
 
 class _InSlot:
@@ -67,13 +71,21 @@ class Agent:
 
     Options: type[AgentOptions] = AgentOptions
     options: AgentOptions
-    slots: ClassVar[dict[str, Slot]] = {"encoder": Slot(Encoder, lambda c: default_encoder(c.obs))}
+    slots: ClassVar[dict[str, Slot]] = {
+        "encoder": Slot(Encoder, lambda context: default_encoder(context.obs)),
+        "planner": Slot(Planner, optional=True),
+        "scheduler": Slot(Scheduler, optional=True),
+    }
     default_num_envs: ClassVar[int] = 1
     kernels: ClassVar[tuple[str, ...]] = ("adam",)  # those that `update` uses, for `describe`
 
     encoder, planner, policy, storage = _InSlot(), _InSlot(), _InSlot(), _InSlot()
     scheduler, distribution, augmentation, reward = _InSlot(), _InSlot(), _InSlot(), _InSlot()
     actor: Actor
+    # For asynchronous collection: what keeps the envs stepping while the agent learns, and the
+    # most rows that may be collected ahead of it.
+    _pump: Callable[[], object] | None = None
+    _backlog_limit: int = 1_024
 
     def __init__(
         self,
@@ -121,6 +133,7 @@ class Agent:
             frame_stack=env.frame_stack,
             options=vars(self.options),
             explicit=self._explicit,
+            **self._replay_needs(),
         )
         self._assembly = Assembly(type(self).__name__, self.slots, context)
         self._begin(self._assembly.swap(modules))
@@ -137,12 +150,21 @@ class Agent:
     def check_options(self) -> None:
         """Refuses options that cannot work together."""
 
+    def check_modules(self) -> None:
+        """Refuses, as training starts, what the modules that are set cannot give effect to."""
+        if self.pretraining and self.reward is None:
+            raise ConfigError("pretraining=True learns from a reward module, but none is set.")
+
     def explorer(self) -> Explore:
         """The function that chooses actions during one `train` call."""
         raise NotImplementedError
 
     def learn(self, transitions: Transitions) -> None:
         """Called once `transitions` are stored and counted, to make any updates that are due."""
+        raise NotImplementedError
+
+    def update(self, batch: Any) -> Any:
+        """Takes one gradient step."""
         raise NotImplementedError
 
     def estimate_value(self, obs: Tree, mask: Tensor | None) -> Tensor:
@@ -152,9 +174,15 @@ class Agent:
     # What an algorithm can use.
 
     def adam(self, *parts: nn.Module | nn.Parameter, **options: Any) -> Adam:
-        """An optimiser for `parts`, by default with the agent's `lr` and `max_grad_norm`."""
+        """An optimiser for `parts`, by default with the agent's `lr` and `max_grad_norm`.
+
+        The one that trains the planner adds the planner's own loss to each that it minimises.
+        """
         options = {"lr": self.options.lr, "max_grad_norm": self.options.max_grad_norm, **options}
-        return Adam(parts, clock=self.clock, **options)
+        optimizer = Adam(parts, clock=self.clock, **options)
+        if self.actor.planner is not None and optimizer.holds(self.actor.planner):
+            optimizer.extra_loss = self.actor.trace.take_loss
+        return optimizer
 
     def now(self, value: float | Schedule) -> float:
         """An option's value at this step."""
@@ -163,6 +191,8 @@ class Agent:
     def record(self, **figures: float) -> None:
         """Adds figures to the metrics, which show their means since the last row."""
         self._stats.add(figures)
+        if self._scheduler and (loss := figures.get("policy_loss", figures.get("q_loss"))):
+            self._scheduler.record_update(loss)
 
     # What users call.
 
@@ -213,8 +243,7 @@ class Agent:
         self._check_idle("train")
         steps = check_value("num_train_steps", num_train_steps, Natural)
         progress = check_value("progress", progress, bool | None)
-        if self.pretraining and self.reward is None:
-            raise ConfigError("pretraining=True learns from a reward module, but none is set.")
+        self.check_modules()
         loop = Loop(self, Callbacks(callbacks))
         self._envs.collector()
         return loop.run(self.steps + -(-steps // self.num_envs) * self.num_envs, progress)
@@ -231,7 +260,7 @@ class Agent:
         seed = self.seed if seed is None else check_value("seed", seed, Natural)
         rng = np.random.default_rng(derive_seed(seed, "evaluation noise"))
         with self._modes.inference(), seeded(seed):
-            act = self._acting(deterministic, rng)
+            act = Acting(self.actor, rng).policy(deterministic)
             return self._envs.evaluate(
                 act, episodes=num_eval_episodes, seed=seed, on_frame=on_frame
             )
@@ -239,21 +268,24 @@ class Agent:
     def act(
         self, obs: Tree, *, first: Any = False, mask: Any = None, deterministic: bool = True
     ) -> Tree:
-        """The action for one raw observation, or the actions for a batch, as `env.step` takes."""
-        leaves, flags, batched = self._accept(obs, mask)
-        if np.shape(first) not in ((), (len(leaves[0]),)):
-            raise SpaceError(f"first must be one bool, or one for each of {len(leaves[0])} rows.")
+        """The action for one raw observation, or the actions for a batch, as `env.step` takes.
+
+        `first` marks an episode's first observation, and clears a planner's memory of that row.
+        """
+        leaves, flags, first, batched = self._acting.accept(obs, mask, first)
         with self._modes.inference():
-            action = self._acting(deterministic, self._act_rng)(leaves, flags, first)
+            action = self._acting.policy(deterministic)(leaves, flags, first)
         codec = self.actor.action_codec
         return codec.unflatten(action) if batched else codec.row(action, 0)
 
-    def value(self, obs: Tree, *, mask: Any = None) -> Any:
-        """The critic's estimate in the env's reward units: a scalar, or an array for a batch."""
-        leaves, flags, batched = self._accept(obs, mask)
-        allowed = None if flags is None else to_tensor(flags, self.device)
-        with self._modes.inference(), torch.no_grad():
-            value = self.estimate_value(self.actor.tensors(leaves), allowed).cpu().numpy()
+    def value(self, obs: Tree, *, first: Any = True, mask: Any = None) -> Any:
+        """The critic's estimate in the env's reward units: a scalar, or an array for a batch.
+
+        With `first=False`, a planner reads `obs` as the next after those that `act` was given.
+        """
+        leaves, flags, first, batched = self._acting.accept(obs, mask, first)
+        with self._modes.inference():
+            value = self._estimate(self._acting.preview(leaves, first), flags)
         if self._reward_scale:
             value = value * np.float32(self._reward_scale.spread)
         return value if batched else value[0]
@@ -317,7 +349,6 @@ class Agent:
         self._reward_scale = (
             RewardScale(self.num_envs, options.gamma) if options.normalize_reward else None
         )
-        self._act_rng = np.random.default_rng(derive_seed(self.seed, "act"))
         self._torch_state = (
             torch.Generator().manual_seed(derive_seed(self.seed, "torch")).get_state()
         )
@@ -330,7 +361,13 @@ class Agent:
             inputs = Inputs(assembly.context.obs, self.options.normalize_obs).to(self.device)
         else:
             inputs = self.actor.inputs
-        actor = Actor(inputs, modules["encoder"], modules["policy"], modules["distribution"])
+        networks = [modules.get(slot) for slot in ("encoder", "policy", "distribution", "planner")]
+        same_actor = not afresh and all(
+            module is previous.modules.get(slot)
+            for slot, module in modules.items()
+            if isinstance(module, nn.Module)
+        )
+        actor = self.actor if same_actor else Actor(inputs, *networks)
         actor.masked = not afresh and self.actor.masked
         same_weights = (
             not afresh
@@ -338,17 +375,69 @@ class Agent:
             and ({*actor.parameters()} == {*self.actor.parameters()})
         )
         self._assembly, self.actor, self._modes = assembly, actor, Modes(actor)
-        self._storage = modules["storage"]
+        self._storage, self._scheduler = modules["storage"], modules.get("scheduler")
         self._saved_at: int | None = None
-        if not same_weights:
-            try:
+        try:
+            if same_weights:
+                actor.trace = before["actor"].trace  # the optimisers read it
+            else:
                 with seeded(derive_seed(self.seed, "setup")):
                     self.setup()
-            except BaseException:
-                vars(self).clear()
-                vars(self).update(before)
-                raise
+            if self._scheduler or "scheduler" in previous.modules:
+                self._envs.schedule(self._scheduler)
+        except BaseException:
+            vars(self).clear()
+            vars(self).update(before)
+            raise
         assembly.take_over_from(previous)
+        self._installed(afresh, same_actor)
+
+    def _installed(self, afresh: bool, same_actor: bool) -> None:
+        """Makes anew whatever state belonged to the modules that have gone."""
+        if not same_actor:
+            rng = np.random.default_rng(derive_seed(self.seed, "act"))
+            self._acting: Acting = Acting(self.actor, rng if afresh else self._acting.rng)
+            self._memory = Memory(self.actor, self.num_envs) if self.actor.planner else None
+
+    def _replay_needs(self) -> dict[str, Any]:
+        """The fields of `Context` that tell a replay what this algorithm needs of it."""
+        return {}
+
+    def _own_state(self) -> dict[str, Any]:
+        return {"memory": self._memory.state_dict() if self._memory else None}
+
+    def _load_own_state(self, state: Mapping[str, Any]) -> None:
+        if self._memory:
+            self._memory.load_state_dict(state["memory"])
+
+    def _update(self, batch: Any) -> tuple[Any, Plans | None]:
+        """Runs `update`. Returns its result, and the plans that it computed."""
+        trace = self.actor.trace
+        trace.active = True
+        self._modes.learning(True)
+        try:
+            result = self.update(batch)
+        finally:
+            self._modes.learning(False)
+            plans, trace.plans, trace.active = trace.plans, None, False
+        self.clock.updates += 1
+        if plans is not None and plans.figures:
+            self._stats.add(plans.figures)
+        if self._pump:
+            self._pump()
+        return result, plans
+
+    def _worth(self, obs: Leaves, mask: Any, first: np.ndarray, env: np.ndarray) -> np.ndarray:
+        """For a scheduler: the value of training envs that wait for an action."""
+        memory = self._memory
+        return self._estimate(
+            memory.history(obs, env, first) if memory else self.actor.tensors(obs), mask
+        )
+
+    def _estimate(self, obs: Any, mask: np.ndarray | None) -> np.ndarray:
+        with torch.no_grad():
+            allowed = None if mask is None else to_tensor(mask, self.device)
+            return self.estimate_value(obs, allowed).cpu().numpy()
 
     def _learners(self) -> dict[str, Any]:
         """What `setup` made that has state: optimisers, targets and extra parameters."""
@@ -374,22 +463,6 @@ class Agent:
                 yield
             finally:
                 self._busy, self._torch_state = False, torch.get_rng_state()
-
-    def _acting(self, deterministic: bool, rng: np.random.Generator) -> Callable[..., Leaves]:
-        actor, decide = self.actor, self.actor.decider()
-        deterministic = check_value("deterministic", deterministic, bool)
-
-        def act(obs: Leaves, mask: np.ndarray | None, first: Any) -> Leaves:
-            noise = None if deterministic else actor.distribution.noise(rng, len(obs[0]))
-            return actor.action_codec.decode(decide(obs, noise, mask)[0])
-
-        return act
-
-    def _accept(self, obs: Tree, mask: Any) -> tuple[Leaves, np.ndarray | None, bool]:
-        leaves, batched = self.actor.obs_codec.accept(obs)
-        if mask is not None:
-            mask = self.actor.action_codec.accept_mask(mask, len(leaves[0]), batched)
-        return leaves, mask, batched
 
     def _check_idle(self, call: str) -> None:
         if self._busy:

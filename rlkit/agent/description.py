@@ -55,9 +55,9 @@ def _pieces(agent: "Agent") -> dict[str, str | None]:
     actor = agent.actor
     off = why_not_native() or (None if agent.device == "cpu" else f"the device is {agent.device}")
     pieces: dict[str, str | None] = {}
-    for slot in ("encoder", "policy"):
+    for slot in ("encoder", "planner", "policy"):
         network = getattr(actor, slot)
-        if list(network.parameters()):
+        if network is not None and list(network.parameters()):
             pieces[slot] = off or _why_in_torch(network)
     slow = [step for step, kernel in actor.kernels().items() if kernel is None]
     pieces["acting"] = off or (f"torch runs its {' and '.join(slow)}" if slow else None)

@@ -39,14 +39,13 @@ class DQN(OffPolicyAgent):
 
     def setup(self) -> None:
         self.optimizer = self.adam(self.actor)
-        self.target = Target(encoder=self.actor.encoder, policy=self.policy)
+        self.target = Target(body=self.actor.body, policy=self.policy)
 
     def update(self, batch: Batch) -> Tensor:
         actor, policy, target = self.actor, self.policy, self.target
         with torch.no_grad():
-            next_obs = actor.inputs(batch.next_obs)
-            next_q = target.policy(target.encoder(next_obs))
-            chooser = policy(actor.encoder(next_obs)) if self.options.double else next_q
+            next_q = target.policy(actor.features(batch.next_obs, target.body))
+            chooser = policy(actor.features(batch.next_obs)) if self.options.double else next_q
             y = q_target(next_q, chooser, batch.next_mask, batch.reward, batch.discount)
         q = policy(actor.features(batch.obs))
         loss, error = td_loss(q, batch.action, y, batch.weight, self.options.huber)

@@ -42,7 +42,8 @@ def load(
             device=device,
             pretraining=header["pretraining"],
             **_options(cls, header),
-            **_modules(header["modules"], modules),
+            **{slot: None for slot, kind in cls.slots.items() if kind.optional}
+            | _modules(header["modules"], modules),
         )
         loaded.tag = header["tag"]
         saving.restore(loaded, checkpoint.state)

@@ -10,12 +10,14 @@ from rlkit.agent.assembly import Slot
 from rlkit.agent.base import Agent
 from rlkit.agent.options import AgentOptions
 from rlkit.agent.target import Target
+from rlkit.agent.windows import add_histories, plans_of
 from rlkit.common.batch import Batch
 from rlkit.common.codec import Leaves
 from rlkit.common.network import Tensors
 from rlkit.common.options import Count, Natural, Rate
 from rlkit.common.transitions import Transitions
 from rlkit.rollout.collector import Explore
+from rlkit.xploit.pilot import Pilot
 from rlkit.xploit.storage import Replay, UniformReplay
 
 
@@ -42,21 +44,29 @@ class OffPolicyAgent(Agent):
         """Takes one gradient step, and returns each row's absolute TD error.
 
         `batch.action` is in policy units, and `batch.reward` on the scale that the critic learns.
+        Pass `batch.obs` and `batch.next_obs` to `actor.features`: with a planner they are histories.
         """
         raise NotImplementedError
 
+    def check_options(self) -> None:
+        super().check_options()
+        self._backlog_limit = 4 * self.num_envs
+
     def explorer(self) -> Explore:
-        actor, clock, decide = self.actor, self.clock, self.actor.decider()
+        actor, clock, act = self.actor, self.clock, Pilot(self.actor, self._memory).act
         noise, rng, codec = actor.distribution.noise, actor.distribution.rng, actor.action_codec
         learning_starts = self.options.learning_starts
         self._targets = [part for part in self._learners().values() if isinstance(part, Target)]
 
-        def explore(obs: Leaves, mask: Any, first: np.ndarray) -> tuple[Leaves, dict[str, Any]]:
+        def explore(obs: Leaves, mask: Any, first: np.ndarray, env: Any = None) -> Any:
             if mask is not None:
                 actor.masked = True
-            if clock.steps < learning_starts:
-                return codec.decode(codec.uniform(rng, len(first), mask)), {}
-            return codec.decode(decide(obs, noise(rng, len(first)), mask)[0]), {}
+            if clock.steps >= learning_starts:
+                return act(obs, noise(rng, len(first)), mask, first, env)[0], {}
+            action = codec.decode(codec.uniform(rng, len(first), mask))
+            if self._memory:
+                act(obs, None, mask, first, env, instead=action)
+            return action, {}
 
         return explore
 
@@ -87,13 +97,14 @@ class OffPolicyAgent(Agent):
             batch.action = codec.encode(taken, Tensors(self.device))
         if self._reward_scale:
             batch.reward = batch.reward / self._reward_scale.spread
+        if actor.planner is not None:
+            add_histories(batch, actor, storage)
+        error, learned = self._update(batch)
+        index = batch.index.cpu().numpy()
 
-        def plans() -> Tensor:
-            with torch.no_grad():
-                return actor.features(batch.obs)
+        def plans(other: np.ndarray | None) -> Tensor:
+            if other is None and learned is not None and len(learned.plan) == len(index):
+                return learned.plan.detach()
+            return plans_of(actor, storage, index if other is None else other)
 
-        self._modes.learning(True)
-        error = self.update(batch)
-        self._modes.learning(False)
-        self.clock.updates += 1
-        storage.feedback(batch, error, plans)
+        storage.rescore(index, error, plans)

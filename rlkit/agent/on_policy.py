@@ -1,55 +1,72 @@
 """What on-policy algorithms share: a rollout, its advantages, and epochs of minibatches."""
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
+from rlkit.agent.advantages import Targets, find_targets
 from rlkit.agent.assembly import Slot
 from rlkit.agent.base import Agent
 from rlkit.agent.options import AgentOptions
+from rlkit.agent.rehearsal import Lesson, Rehearsal
+from rlkit.agent.sequences import Sequences, Steps
+from rlkit.agent.windows import plans_of
 from rlkit.common.codec import Leaves, Tree
-from rlkit.common.errors import RlkitWarning
+from rlkit.common.errors import ConfigError, RlkitWarning
 from rlkit.common.network import to_tensor
-from rlkit.common.options import Count, Fraction
+from rlkit.common.options import Count, Fraction, Positive
 from rlkit.common.transitions import Transitions
-from rlkit.kernels.returns import gae
 from rlkit.rollout.collector import Explore
+from rlkit.xploit.memory import Memory
+from rlkit.xploit.pilot import Pilot
 from rlkit.xploit.policy import ActorCritic
+from rlkit.xploit.storage import Replay
 from rlkit.xploit.storage.rollout import RolloutStorage, successors
 from rlkit.xplore.distribution import Stochastic, default_distribution
-
-_VALUES_AT_ONCE = 2**22  # observation values in one pass of the critic, which bounds its memory
 
 
 class OnPolicyOptions(AgentOptions):
     num_steps: Count = 128  # per environment, in each rollout
     num_epochs: Count = 10
     gae_lambda: Fraction = 0.95
+    # With a replay as the storage:
+    replay_ratio: Positive = 1.0  # replayed rows for each fresh one
+    replay_length: Count = 16  # the most steps in a replayed sequence
+    max_lag: Count = 8  # rows from more rollouts ago do not train the policy; for a scheduler too
 
 
 @dataclass(slots=True)
 class Minibatch:
-    """Rows of a rollout. `obs` is raw, and `action` is in policy units, before any clipping."""
+    """Rows of a rollout. `obs` is raw, and `action` is in policy units, before any clipping.
 
-    obs: Tree
+    Rows that an older policy chose come with weights, to multiply each row's loss by. Otherwise
+    the weights are None.
+    """
+
+    obs: Tree  # for `actor.features`
     action: Tensor
-    log_prob: Tensor  # of the action, when it was taken
+    log_prob: Tensor  # of the action, under the policy as it was when this update began
     advantage: Tensor
     returns: Tensor  # the critic's target
     mask: Tensor | None = None
+    weight: Tensor | None = None
+    policy_weight: Tensor | None = None  # in place of `weight`, for the policy gradient
 
 
 class OnPolicyAgent(Agent):
-    """A subclass gives `setup` and `update(minibatch)`."""
+    """A subclass gives `setup` and `update(minibatch)`.
+
+    If `update` applies the minibatch's weights, set `slots = OnPolicyAgent.slots | OFF_POLICY`.
+    """
 
     Options: type[OnPolicyOptions] = OnPolicyOptions
     options: OnPolicyOptions
     default_num_envs = 8
-    slots = Agent.slots | {
+    slots = {slot: kind for slot, kind in Agent.slots.items() if slot != "scheduler"} | {
         "policy": Slot(ActorCritic),
         "distribution": Slot(Stochastic, lambda context: default_distribution(context.action)),
         "storage": Slot(RolloutStorage),
@@ -62,7 +79,7 @@ class OnPolicyAgent(Agent):
     def check_options(self) -> None:
         super().check_options()
         options = self.options
-        self._rollout_size = options.num_steps * self.num_envs
+        self._backlog_limit = self._rollout_size = options.num_steps * self.num_envs
         if "batch_size" in self._explicit and options.batch_size > self._rollout_size:
             warnings.warn(
                 f"batch_size={options.batch_size} is more than a rollout holds (num_steps "
@@ -72,71 +89,123 @@ class OnPolicyAgent(Agent):
                 stacklevel=3,
             )
 
-    def explorer(self) -> Explore:
-        actor, decide = self.actor, self.actor.decider()
-        noise, rng = actor.distribution.noise, actor.distribution.rng
-        decode = actor.action_codec.decode
+    def check_modules(self) -> None:
+        super().check_modules()
+        idle = {"replay_ratio", "replay_length"} | ({"max_lag"} if not self.scheduler else set())
+        if not self.steps and not isinstance(self.storage, Replay) and idle & self._explicit:
+            raise ConfigError(
+                f"{min(idle & self._explicit)} would be ignored, as the storage is not a replay. "
+                "Call set(storage=HotColdReplay()), or leave it out."
+            )
 
-        def explore(obs: Leaves, mask: Any, first: np.ndarray) -> tuple[Leaves, dict[str, Any]]:
+    def explorer(self) -> Explore:
+        actor, act = self.actor, Pilot(self.actor, self._memory).act
+        noise, rng = actor.distribution.noise, actor.distribution.rng
+
+        def explore(obs: Leaves, mask: Any, first: np.ndarray, env: Any = None) -> Any:
             if mask is not None:
                 actor.masked = True
-            sample, log_prob = decide(obs, noise(rng, len(first)), mask)
-            return decode(sample), {"sample": sample, "log_prob": log_prob}
+            action, sample, log_prob = act(obs, noise(rng, len(first)), mask, first, env)
+            version = self._version if env is None else self._version[: len(env)]
+            return action, {"sample": sample, "log_prob": log_prob, "version": version}
 
         return explore
 
     def learn(self, transitions: Transitions) -> None:
-        if len(self._storage) < self._rollout_size:
+        if self._rollout is not self._storage:
+            self._rollout.store(transitions)
+        if len(self._rollout) < self._rollout_size:
             return
-        rollout = self._storage.take()
-        columns = [rollout.extras["sample"], rollout.extras["log_prob"], *self._targets(rollout)]
-        if rollout.mask is not None:
-            columns.append(rollout.mask)
-        parts = -(-len(rollout) // self.options.batch_size)
-        self._modes.learning(True)
-        for _ in range(self.options.num_epochs):
-            for rows in np.array_split(self._storage.rng.permutation(len(rollout)), parts):
-                obs = self.actor.tensors([leaf.take(rows, 0) for leaf in rollout.obs])
-                self.update(
-                    Minibatch(obs, *[to_tensor(c.take(rows, 0), self.device) for c in columns])
-                )
-                self.clock.updates += 1
-        self._modes.learning(False)
+        rollout = self._rollout.take()
+        if self._reward_scale:
+            self._reward_scale.observe(rollout)
+        lesson = self._lesson(rollout)
+        rows, successor = lesson.rows, successors(lesson.rows)
+        steps = Steps(self.actor, rows)
+        if self._carried:
+            parts = lesson.weight, successor, lesson.lead_in, self._carried
+            steps = Sequences(self.actor, rows, *parts)
+        targets = find_targets(self, lesson, steps, successor, self._recent())
+        self._epochs(lesson, steps, targets)
+        if lesson.index is not None:
+            actor, replay, index = self.actor, self._storage, lesson.index
+            error = np.abs(targets.advantage[lesson.drawn])
+            replay.rescore(
+                index, error, lambda i: plans_of(actor, replay, index if i is None else i)
+            )
+        self._version = self._version + 1
         # Only now, so that the policy stays the one that acted until its update begins.
         self.actor.inputs.observe(rollout.obs)
 
     def estimate_value(self, obs: Tree, mask: Tensor | None) -> Tensor:
         return self.policy.value(self.actor.features(obs)).squeeze(1)
 
-    def _targets(self, rollout: Transitions) -> tuple[np.ndarray, np.ndarray]:
-        """Advantages and returns. Weights are fixed during a rollout, so values can wait for it."""
-        reward, options = rollout.reward, self.options
-        if self._reward_scale:
-            self._reward_scale.observe(rollout)
-            reward = reward / np.float32(self._reward_scale.spread)
-        successor, value = successors(rollout), self._values(rollout.obs)
-        next_value, cut = value[successor], (successor < 0) & ~rollout.terminated
-        if cut.any():
-            next_value[cut] = self._values([leaf[cut] for leaf in rollout.next_obs])
-        advantage = gae(
-            reward,
-            value,
-            next_value,
-            rollout.terminated,
-            successor,
-            options.gamma,
-            options.gae_lambda,
-        )
-        returns = advantage + value
-        if spread := float(returns.var(dtype=np.float64)):
-            self.record(explained_variance=1 - float(advantage.var(dtype=np.float64)) / spread)
-        return advantage, returns
+    def _recent(self) -> range:
+        """The policy's versions that are within the lag bound, up to its own."""
+        version = int(self._version[0])
+        return range(version - self.options.max_lag, version + 1)
 
-    def _values(self, obs: Leaves) -> np.ndarray:
-        size = max(1, _VALUES_AT_ONCE // sum(leaf[0].size for leaf in obs))
-        with torch.no_grad():
-            pieces = [
-                self.estimate_value(self.actor.tensors([x[i : i + size] for x in obs]), None)
-                for i in range(0, len(obs[0]), size)
-            ]
-        return torch.cat(pieces).cpu().numpy()
+    def _lesson(self, rollout: Transitions) -> Lesson:
+        options, planner = self.options, self.actor.planner
+        if not isinstance(self._storage, Replay):
+            return Lesson(rollout, np.zeros(len(rollout), bool))
+        count, lead = round(options.replay_ratio * len(rollout)), planner.span if planner else 0
+        sizes = count, options.replay_length, lead
+        return self._rehearsal.add(rollout, self._storage, *sizes, self._recent())
+
+    def _epochs(self, lesson: Lesson, steps: Steps, targets: Targets) -> None:
+        rows, device = lesson.rows, self.device
+        columns = [rows.extras["sample"], targets.log_prob, targets.advantage, targets.returns]
+        columns += [rows.mask, lesson.weight, targets.policy_weight]
+        count = -(-np.count_nonzero(~lesson.lead_in) // self.options.batch_size)
+        for _ in range(self.options.num_epochs):
+            for chosen, obs in steps.pieces(count, self._rollout.rng):
+                taken = [c if c is None else to_tensor(c.take(chosen, 0), device) for c in columns]
+                self._update(Minibatch(obs, *taken))
+
+    # The agent's own state.
+
+    def _replay_needs(self) -> dict[str, Any]:
+        floats, width = np.dtype(np.float32), self._envs.action.width
+        extras = {"sample": (floats, (width,)), "log_prob": (floats, ())}
+        extras["version"] = np.dtype(np.int64), ()
+        return {"extras": extras, "fresh_rows": (self.options.max_lag + 1) * self._rollout_size}
+
+    def _installed(self, afresh: bool, same_actor: bool) -> None:
+        super()._installed(afresh, same_actor)
+        if afresh:
+            self._version, self._rehearsal = np.zeros(self.num_envs, np.int64), Rehearsal()
+        if not same_actor:  # an unfinished rollout belongs to the policy that has gone
+            self._carried = Memory(self.actor, self.num_envs) if self.actor.planner else None
+        unfinished = list(self._rollout.contents()) if same_actor else []
+        if isinstance(self._storage, RolloutStorage):
+            self._rollout: RolloutStorage = self._storage
+        elif not same_actor or self._rollout.context is not self._assembly.context:
+            self._rollout = RolloutStorage().bind(self._assembly.context)
+        if not len(self._rollout):
+            for rows in unfinished:
+                self._rollout.store(rows)
+
+    def _own_state(self) -> dict[str, Any]:
+        return super()._own_state() | {
+            "version": int(self._version[0]),
+            "rehearsal": self._rehearsal.state_dict(),
+            "carried": self._carried.state_dict() if self._carried else None,
+            "rollout": None if self._rollout is self._storage else self._rollout.state_dict(),
+        }
+
+    def _load_own_state(self, state: Mapping[str, Any]) -> None:
+        super()._load_own_state(state)
+        self._version = np.full(self.num_envs, int(state["version"]))
+        self._rehearsal.load_state_dict(state["rehearsal"])
+        if self._carried:
+            self._carried.load_state_dict(state["carried"])
+        if self._rollout is not self._storage:
+            self._rollout.load_state_dict(state["rollout"])
+
+
+#: The slots of an algorithm that can learn from rows that an older policy chose.
+OFF_POLICY = {
+    "storage": Slot(RolloutStorage, also=Replay),
+    "scheduler": Agent.slots["scheduler"],
+}

@@ -30,12 +30,14 @@ class Adam:
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
     ) -> None:
+        self.extra_loss: Callable[[], Tensor | None] | None = None  # added to each loss
         self.lr, self.betas, self.eps = lr, betas, eps
         self.max_grad_norm = max_grad_norm or math.inf
         self.steps = 0
         self._parts, self._without, self._clock = parts, without, clock
         self._parameters: list[nn.Parameter] = []
         self._moments: dict[int, tuple[Tensor, Tensor]] = {}
+        self._latecomers: list[int] = []  # parameters that have begun to learn since the last step
         self._flatten()
 
     def minimize(self, loss: Tensor) -> float:
@@ -46,7 +48,10 @@ class Adam:
             raise ConfigError("There is nothing to learn: every parameter is frozen.")
         params, grads, mean, square = self._buffers
         self._fill_grads(0)  # another optimiser's loss may have reached these parameters
-        backward(loss)
+        extra = self.extra_loss() if self.extra_loss else None
+        backward(loss if extra is None else loss + extra)
+        if self._latecomers:
+            self._catch_up()
         lr = value_at(self.lr, self._clock.steps)
         norm = adam_step(
             params,
@@ -68,20 +73,47 @@ class Adam:
         self.steps += 1
         return norm
 
+    def holds(self, module: nn.Module) -> bool:
+        """Whether it trains any of the module's parameters."""
+        return not set(self._parameters).isdisjoint(module.parameters())
+
     def refresh(self) -> None:
-        """Picks up parameters that were added to the modules or replaced."""
-        if list(map(id, self._gather())) != list(map(id, self._parameters)):
+        """Picks up parameters that were added to the modules, replaced, frozen or thawed."""
+        replaced = list(map(id, self._gather())) != list(map(id, self._parameters))
+        if replaced or self._fingerprint() != self._flattened:
             self._flatten()
 
     def state_dict(self) -> dict[str, Any]:
+        self.refresh()
         moments = {str(index): list(pair) for index, pair in self._moments.items()}
-        return {"steps": self.steps, "moments": moments}
+        return {"steps": self.steps, "moments": moments, "latecomers": self._latecomers}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self.refresh()
         self.steps = int(state["steps"])
+        self._latecomers = [index for index in state["latecomers"] if index in self._moments]
         for index, pair in self._moments.items():
             for own, saved in zip(pair, state["moments"].get(str(index), ()), strict=False):
                 own.copy_(torch.as_tensor(saved).reshape(own.shape))
+
+    def _catch_up(self) -> None:
+        """Gives latecomers the moments of having had this gradient all along.
+
+        The bias correction counts steps for all parameters at once. With empty moments, a
+        latecomer's steps would grow to six times `lr`.
+        """
+        norm = self._buffers[1].norm().item()
+        if not math.isfinite(norm):
+            return
+        for index in self._latecomers:
+            grad = self._grads[index]
+            assert grad is not None
+            grad = grad * min(1.0, self.max_grad_norm / (norm + 1e-6))
+            for power, (moment, beta) in enumerate(
+                zip(self._moments[index], self.betas, strict=True), 1
+            ):
+                moment.copy_(grad**power * (1 - beta**self.steps))
+        self._latecomers = []
 
     def _gather(self) -> list[nn.Parameter]:
         groups = (p.parameters() if isinstance(p, nn.Module) else [p] for p in self._parts)
@@ -96,6 +128,7 @@ class Adam:
     def _flatten(self) -> None:
         """Moves the parameters into new buffers, keeping the moments of those that had some."""
         kept = {self._parameters[index]: pair for index, pair in self._moments.items()}
+        seen = kept.keys() - {self._parameters[index] for index in self._latecomers}
         parameters = self._gather()
         learning = {i: p for i, p in enumerate(parameters) if p.requires_grad}
         for parameter in learning.values():
@@ -120,5 +153,6 @@ class Adam:
                 own.copy_(old)
             self._moments[index] = mean, square
             start += size
+        self._latecomers = [i for i, p in learning.items() if self.steps and p not in seen]
         self._grads = [parameter.grad for parameter in parameters]
         self._flattened = self._fingerprint()

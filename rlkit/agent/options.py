@@ -82,6 +82,8 @@ def parse_options(owner: str, cls: type, given: Mapping[str, Any]) -> Any:
     options = cls(**check_options(owner, cls, given))
     if "num_eval_episodes" in given and not options.eval_every:
         raise ConfigError("num_eval_episodes is for periodic evaluation. Give eval_every too.")
+    if "activation" in given and not options.hidden:
+        raise ConfigError("activation is for hidden layers, but hidden is empty. Leave it out.")
     if "env_timeout" in given and not options.num_workers:
         raise ConfigError("env_timeout is for worker processes. Give num_workers too.")
     return options

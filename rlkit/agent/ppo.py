@@ -1,6 +1,6 @@
 """Proximal policy optimisation (Schulman et al. 2017)."""
 
-from rlkit.agent.on_policy import Minibatch, OnPolicyAgent, OnPolicyOptions
+from rlkit.agent.on_policy import OFF_POLICY, Minibatch, OnPolicyAgent, OnPolicyOptions
 from rlkit.common.options import NonNegative, Positive, Scheduled
 from rlkit.kernels.losses import ppo_loss
 from rlkit.kernels.mlp import Activation
@@ -21,6 +21,7 @@ class PPO(OnPolicyAgent):
     Options = PPOOptions
     options: PPOOptions
     kernels = ("loss", "adam", "gae")
+    slots = OnPolicyAgent.slots | OFF_POLICY
 
     def setup(self) -> None:
         self.optimizer = self.adam(self.actor, eps=1e-5)
@@ -40,5 +41,7 @@ class PPO(OnPolicyAgent):
             vf_coef=options.vf_coef,
             ent_coef=self.now(options.ent_coef),
             normalize_advantage=options.normalize_advantage,
+            weight=batch.weight,
+            policy_weight=batch.policy_weight,
         )
         self.record(grad_norm=self.optimizer.minimize(loss), **stats._asdict())

@@ -24,7 +24,7 @@ class SACOptions(OffPolicyOptions):
 
 
 class SAC(OffPolicyAgent):
-    """Maximises return plus α × entropy. Only the critics' loss trains the encoder."""
+    """Maximises return plus α × entropy. Only the critics' loss trains encoder and planner."""
 
     Options = SACOptions
     options: SACOptions
@@ -35,13 +35,13 @@ class SAC(OffPolicyAgent):
     }
 
     def setup(self) -> None:
-        encoder, policy, wanted = self.actor.encoder, self.policy, self.options.target_entropy
+        body, policy, wanted = self.actor.body, self.policy, self.options.target_entropy
         if wanted is not None and self.options.ent_coef != "auto":
             raise ConfigError("target_entropy needs ent_coef='auto'. Leave one of them out.")
         self.target_entropy = -float(self.actor.action_codec.width) if wanted is None else wanted
-        self.target = Target(encoder=encoder, critic=policy.critic)
+        self.target = Target(body=body, critic=policy.critic)
         self.log_alpha = nn.Parameter(torch.zeros((), device=self.device))
-        self.critic_optimizer = self.adam(encoder, policy.critic)
+        self.critic_optimizer = self.adam(body, policy.critic)
         self.actor_optimizer = self.adam(policy, self.distribution, without=policy.critic)
         self.alpha_optimizer = self.adam(self.log_alpha)
 
@@ -50,9 +50,9 @@ class SAC(OffPolicyAgent):
         alpha = self.log_alpha.detach().exp().item() if ent_coef == "auto" else self.now(ent_coef)
 
         with torch.no_grad():
-            next_obs = actor.inputs(batch.next_obs)
-            next_action, next_log_prob = actor.sample(actor.encoder(next_obs))
-            next_q = self.target.critic.smaller(self.target.encoder(next_obs), next_action)
+            next_action, next_log_prob = actor.sample(actor.features(batch.next_obs))
+            next_features = actor.features(batch.next_obs, self.target.body)
+            next_q = self.target.critic.smaller(next_features, next_action)
             y = batch.reward + batch.discount * (next_q - alpha * next_log_prob)
         features = actor.features(batch.obs)
         critic_loss, error = td_loss(critic(features, batch.action), None, y, batch.weight)

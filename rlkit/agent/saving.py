@@ -49,13 +49,14 @@ def state(agent: "Agent", replay: bool = True) -> dict[str, Any]:
         "logged_at": agent._logged_at,
         "last_evaluation": agent._last_evaluation,
         "masked": agent.actor.masked,
+        "frozen": [name for name, p in agent.actor.named_parameters() if not p.requires_grad],
         "stats": agent._stats.state_dict(),
         "normalizer": agent.actor.inputs.statistics(),
         "reward_scale": agent._reward_scale.state_dict() if agent._reward_scale else None,
         "generators": {
             slot: m.rng.bit_generator.state for slot, m in modules.items() if isinstance(m, Network)
         },
-        "act_generator": agent._act_rng.bit_generator.state,
+        "act_generator": agent._acting.rng.bit_generator.state,
         "torch_generator": torch.get_rng_state() if agent._busy else agent._torch_state,
     }
     learners = {
@@ -66,6 +67,8 @@ def state(agent: "Agent", replay: bool = True) -> dict[str, Any]:
         "actor": dict(agent.actor.state_dict()),
         "learner": learners,
         "progress": progress,
+        "algorithm": agent._own_state(),
+        "scheduler": agent.scheduler.state_dict() if agent.scheduler else None,
         "envs": agent._envs.state_dict(),
         "storage": storage.state_dict() if keep_storage else None,
     }
@@ -74,6 +77,9 @@ def state(agent: "Agent", replay: bool = True) -> dict[str, Any]:
 def restore(agent: "Agent", saved: Mapping[str, Any]) -> None:
     """Puts what `state` returned into an agent that was just built from its header."""
     _load_weights(agent.actor, saved["actor"])
+    frozen = set(saved["progress"]["frozen"])
+    for name, parameter in agent.actor.named_parameters():
+        parameter.requires_grad_(name not in frozen)
     for name, part in agent._learners().items():
         if isinstance(part, nn.Parameter):
             part.detach().copy_(torch.as_tensor(saved["learner"][name]).reshape(part.shape))
@@ -93,9 +99,12 @@ def restore(agent: "Agent", saved: Mapping[str, Any]) -> None:
         agent._reward_scale.load_state_dict(progress["reward_scale"])
     for slot, generator in progress["generators"].items():
         agent._assembly.modules[slot].rng.bit_generator.state = generator
-    agent._act_rng.bit_generator.state = progress["act_generator"]
+    agent._acting.rng.bit_generator.state = progress["act_generator"]
     generator = torch.Generator().set_state(torch.as_tensor(progress["torch_generator"]))
     agent._torch_state = generator.get_state()
+    agent._load_own_state(saved["algorithm"])
+    if agent.scheduler:
+        agent.scheduler.load_state_dict(saved["scheduler"])
     agent._envs.load_state_dict(saved["envs"])
     if saved["storage"] is not None:
         agent.storage.load_state_dict(saved["storage"])

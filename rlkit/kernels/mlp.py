@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from itertools import chain, pairwise
-from operator import is_
+from operator import attrgetter, is_
 from typing import Any, Literal
 
 import numpy as np
@@ -22,6 +22,7 @@ _FUNCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "silu": nn.functional.silu,
 }
 _address = Tensor.data_ptr
+_hooks_before, _hooks_after = map(attrgetter, ("_backward_hooks", "_post_accumulate_grad_hooks"))
 
 
 class Mlp(Lean):
@@ -50,6 +51,8 @@ class Mlp(Lean):
         threads = torch.get_num_threads()
         if not torch.is_grad_enabled():
             return torch.from_numpy(view.kernel.forward(x, threads))
+        if any(map(_hooks_before, view.parameters)) or any(map(_hooks_after, view.parameters)):
+            return self._reference(x, frozen)
         output, saved = view.kernel.forward_saving(x, threads)
         parameters, input_grad = () if frozen else view.parameters, x.requires_grad
 
@@ -76,6 +79,8 @@ class Mlp(Lean):
         for parameter in self.parameters():
             if not parameter.is_cpu or parameter.dtype is not torch.float32:
                 return f"its weights are {parameter.dtype} on {parameter.device}"
+            if parameter._backward_hooks or parameter._post_accumulate_grad_hooks:
+                return "a weight has a hook"
         return why_not_native()
 
     def _reference(self, x: Tensor, frozen: bool) -> Tensor:

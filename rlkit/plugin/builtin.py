@@ -12,6 +12,7 @@ _BUILTIN = {
         ("ppo", "PPO", "Proximal policy optimisation, for any action space"),
         ("dqn", "DQN", "Double, n-step deep Q-learning, for discrete actions"),
         ("sac", "SAC", "Soft actor-critic, for bounded continuous actions"),
+        ("echorl", "EchoRL", "PPO with a latent planner, hot/cold replay and a scheduler"),
     ],
     ("encoder", "rlkit.xploit.encoder"): [
         ("identity", "IdentityEncoder", "The observation, flattened"),
@@ -22,6 +23,10 @@ _BUILTIN = {
     ],
     ("env", "rlkit.env.minigrid"): [
         ("minigrid", "create", "A MiniGrid or BabyAI task, with make_minigrid_env's options"),
+    ],
+    ("planner", "rlkit.xploit.planner"): [
+        ("latent", "LatentPlanner", "A Gaussian plan over a window of recent steps"),
+        ("recurrent", "RecurrentPlanner", "A GRU or an LSTM"),
     ],
     ("policy", "rlkit.xploit.policy"): [
         ("actor_critic", "ActorCritic", "An actor and a state-value critic"),

@@ -1,50 +1,125 @@
 """The actor: the whole function from a raw observation to an environment's action."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from rlkit.common.codec import Leaves, Tree
-from rlkit.common.errors import TrainingError
+from rlkit.common.errors import ConfigError, TrainingError
 from rlkit.common.network import Kernel, Lean, Tensors, kernel_of, to_tensor
+from rlkit.xploit.body import Planned
 from rlkit.xploit.encoder import Encoder
 from rlkit.xploit.inputs import Inputs
+from rlkit.xploit.planner import History, Planner, Plans
+from rlkit.xploit.planner.actions import ActionFeatures
 from rlkit.xploit.policy import Policy
 from rlkit.xplore.distribution import Distribution
 
-#: (obs, noise, mask) to the policy action and its log-probability. Without noise, the mode.
-Decide: TypeAlias = Callable[
-    [Leaves, np.ndarray | None, np.ndarray | None], tuple[np.ndarray, np.ndarray]
-]
+
+class Trace:
+    """The plans from the latest pass of an update, for the optimiser and the replay to pick up."""
+
+    plans: Plans | None = None
+    active = False
+
+    def take_loss(self) -> Tensor | None:
+        """The planner's own loss, once."""
+        if self.plans is None:
+            return None
+        loss, self.plans = self.plans.loss, self.plans._replace(loss=None)
+        return loss
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Trace":
+        return Trace()
 
 
 class Actor(Lean):
-    """Normalisation, encoder, policy, mask, distribution and rescaling, as one torch module.
+    """Normalisation, encoder, planner, policy, mask, distribution and rescaling, as one module.
 
-    Acting, evaluating, saving and exporting all use this object. `forward` defines it, and
-    `decider` gives the same function on NumPy arrays, with native kernels where they exist.
+    Acting, evaluating, saving and exporting all use this object. `step` defines it, and a `Pilot`
+    runs the same function on NumPy arrays, with native kernels where they exist.
     """
 
+    body: nn.Module  # the encoder, and the planner if there is one: all that the heads share
+
     def __init__(
-        self, inputs: Inputs, encoder: Encoder, policy: Policy, distribution: Distribution
+        self,
+        inputs: Inputs,
+        encoder: Encoder,
+        policy: Policy,
+        distribution: Distribution,
+        planner: Planner | None = None,
     ) -> None:
         super().__init__()
-        self.inputs, self.encoder = inputs, encoder
+        self.inputs, self.encoder, self.planner = inputs, encoder, planner
         self.policy, self.distribution = policy, distribution
+        # Not as a submodule, or its weights would be saved twice.
+        vars(self)["body"] = encoder if planner is None else Planned(encoder, planner)
         self.obs_codec, self.action_codec = inputs.codec, distribution.context.action
+        self.action_features = ActionFeatures(self.action_codec)
         self.device = distribution.context.device
         self.masked = False  # whether the environment has been seen to give action masks
+        self.trace = Trace()
+        #: The arrays that `step` carries from one call to the next, without their batch axis.
+        self.memory_shapes: dict[str, tuple[int, ...]] = {}
+        if planner is not None:
+            if "action" in planner.memory_shapes:
+                name = type(planner).__name__
+                raise ConfigError(f"{name} has a memory named 'action', which is the actor's own.")
+            self.memory_shapes = {"action": (self.action_features.width,), **planner.memory_shapes}
 
     def forward(self, obs: Tree, mask: Tensor | None = None, noise: Tensor | None = None) -> Tree:
-        """A batch of raw observations to environment actions."""
-        action, _ = self.distribution(self.policy(self.features(obs)), noise, mask)
-        return self.action_codec.unflatten(self.action_codec.decode(action, Tensors(self.device)))
+        """A batch of raw observations to environment actions, for an actor without memory."""
+        if self.planner is not None:
+            raise ConfigError("This actor has a planner. Call step(obs, memory, first), or act.")
+        return self.action_codec.unflatten(self._act(self.encoder(self.inputs(obs)), mask, noise))
 
-    def features(self, obs: Tree) -> Tensor:
-        return self.encoder(self.inputs(obs))
+    def step(
+        self,
+        obs: Tree,
+        memory: Mapping[str, Tensor],
+        first: Tensor,
+        mask: Tensor | None = None,
+        noise: Tensor | None = None,
+    ) -> tuple[Tree, dict[str, Tensor]]:
+        """Environment actions, and the memory for the next call. `first` (B,) clears a row's."""
+        if self.planner is None:
+            return self.forward(obs, mask, noise), {}
+        kept = {
+            name: memory[name].masked_fill(first.reshape(-1, *[1] * len(shape)), 0)
+            for name, shape in self.memory_shapes.items()
+        }
+        features = self.encoder(self.inputs(obs))
+        plan, kept = self.planner.step(torch.cat([features, kept.pop("action")], 1), kept)
+        action = self._act(torch.cat([features, plan], 1), mask, noise)
+        taken = self.action_features(action, Tensors(self.device))
+        return self.action_codec.unflatten(action), {"action": taken, **kept}
+
+    def features(self, obs: Tree | History, body: nn.Module | None = None) -> Tensor:
+        """What the heads see of a batch's raw `obs`. `body` may be a target's copy of this one."""
+        if type(obs) is History:
+            obs = obs.with_obs(self.inputs(obs.obs))
+        else:
+            obs = self.inputs(obs)
+        if body is not None:
+            return body(obs)
+        if not (self.trace.active and torch.is_grad_enabled()):
+            return self.body(obs)
+        if isinstance(self.body, Planned):
+            features, self.trace.plans = self.body.with_plans(obs)
+        else:
+            features = self.body(obs)
+            self.trace.plans = Plans(features)
+        return features
+
+    def plans(self, obs: Tree | History) -> Tensor:
+        """The plan τ of each observation. Without a planner, that is the encoder's features."""
+        with torch.no_grad():
+            features = self.features(obs)
+        return features if self.planner is None else features[:, self.encoder.feature_dim :]
 
     def sample(self, features: Tensor) -> Sequence[Tensor]:
         """For an update: a random policy action, and its log-probability."""
@@ -54,7 +129,7 @@ class Actor(Lean):
         try:
             return distribution(params, to_tensor(noise, self.device))
         except ValueError:
-            _check_finite(params.detach().cpu().numpy())
+            check_finite(params.detach().cpu().numpy())
             raise
 
     def tensors(self, obs: Leaves) -> Tree:
@@ -63,50 +138,21 @@ class Actor(Lean):
 
     def kernels(self) -> dict[str, Kernel | None]:
         """Each step of acting on NumPy arrays, or None where only torch can do it."""
+        steps = {"encoder": "forward", "planner": "step"}
+        steps |= {"policy": "forward", "distribution": "forward"}
+        if self.planner is None:
+            del steps["planner"]
         if self.device != "cpu":
-            return dict.fromkeys(("inputs", "encoder", "policy", "distribution"))
-        return {
-            "inputs": self.inputs.kernel(),
-            "encoder": kernel_of(self.encoder, "forward"),
-            "policy": kernel_of(self.policy, "forward"),
-            "distribution": kernel_of(self.distribution, "forward"),
-        }
+            return dict.fromkeys(("inputs", *steps))
+        own = {slot: kernel_of(getattr(self, slot), method) for slot, method in steps.items()}
+        return {"inputs": self.inputs.kernel(), **own}
 
-    def decider(self) -> Decide:
-        """Acts in torch up to the last step that lacks a kernel, and natively from there.
-
-        It follows the weights as they learn, but not a swap or a move to another device.
-        """
-        prepare, encode, head, choose = self.kernels().values()
-        if not (head and choose):
-            return self._decide_in_torch
-        if not (prepare and encode):
-            prepare, encode = self.tensors, self._encode_in_torch
-
-        def decide(obs: Leaves, noise: Any, mask: Any) -> tuple[np.ndarray, np.ndarray]:
-            params = head(encode(prepare(obs)))
-            try:
-                return choose(params, noise, mask)
-            except ValueError:
-                _check_finite(params)
-                raise
-
-        return decide
-
-    def _encode_in_torch(self, obs: Tree) -> np.ndarray:
-        with torch.no_grad():
-            return self.features(obs).numpy()
-
-    def _decide_in_torch(self, obs: Leaves, noise: Any, mask: Any) -> tuple[np.ndarray, np.ndarray]:
-        noise, mask = (None if x is None else to_tensor(x, self.device) for x in (noise, mask))
-        with torch.no_grad():
-            params = self.policy(self.features(self.tensors(obs)))
-            _check_finite(params.cpu().numpy())
-            action, log_prob = self.distribution(params, noise, mask)
-        return action.cpu().numpy(), log_prob.cpu().numpy()
+    def _act(self, features: Tensor, mask: Tensor | None, noise: Tensor | None) -> list[Tensor]:
+        action, _ = self.distribution(self.policy(features), noise, mask)
+        return self.action_codec.decode(action, Tensors(self.device))
 
 
-def _check_finite(params: np.ndarray) -> None:
+def check_finite(params: np.ndarray) -> None:
     if not np.isfinite(params).all():
         raise TrainingError(
             "The policy's output is not finite, so it cannot choose an action. Its weights have "
