@@ -9,7 +9,9 @@ from rlkit.common.actions import ActionCodec
 from rlkit.common.codec import Codec, space_from_json, space_to_json
 from rlkit.common.errors import ConfigError, SpaceError
 from rlkit.env import EnvSource
-from rlkit.rollout import Collector, Evaluation, evaluate
+from rlkit.rollout import AsyncCollector, Collector, Evaluation, evaluate
+from rlkit.rollout.pool import check_schedulable
+from rlkit.xploit.scheduler import Scheduler
 
 
 @dataclass
@@ -36,7 +38,9 @@ class Envs:
         self.action = ActionCodec(facts["action_space"])
         self._settings: dict[str, Any] = {}
         self._train, self._test = train, test
-        self._collector: Collector | None = None
+        self._collector: Collector | AsyncCollector | None = None
+        self._scheduler: Scheduler | None = None
+        self._loading = False  # a saved agent may be given any env, to be evaluated on
         self._saved: Mapping[str, Any] | None = None
         for lazy in (train, test):
             if lazy and lazy.source:
@@ -63,7 +67,9 @@ class Envs:
         test = None
         if eval_env is not None or "eval" in data:
             test = _restored("eval_env", eval_env, data.get("eval"), None, how)
-        return Envs(train, test, facts)
+        envs = Envs(train, test, facts)
+        envs._loading = True
+        return envs
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -81,7 +87,20 @@ class Envs:
         if self._train.source and self._train.source.num_envs == self.num_envs:
             self.collector()  # starts nothing, but refuses workers that cannot be had
 
-    def collector(self) -> Collector:
+    def schedule(self, scheduler: Scheduler | None) -> None:
+        """Collects asynchronously under `scheduler` from now on, or with None, in step."""
+        if scheduler is self._scheduler:
+            return
+        if scheduler is not None and self._train.source and not self._loading:
+            check_schedulable(self._train.source, self._settings["num_workers"])
+        if scheduler is not None and isinstance(self._collector, AsyncCollector):
+            self._collector.pause()
+            self._collector.scheduler = scheduler
+        elif self._collector:
+            self._drop_collector(self._collector.state_dict())
+        self._scheduler = scheduler
+
+    def collector(self) -> Collector | AsyncCollector:
         if self._collector is None:
             source = self._open(self._train)
             if source.num_envs != self.num_envs:
@@ -89,7 +108,12 @@ class Envs:
                     f"This agent trains on {self.num_envs} envs, but was loaded with "
                     f"{source.num_envs}. To train it, load it with an id or a function as env."
                 )
-            collector = Collector(source, **self._settings)
+            collector: Collector | AsyncCollector
+            if self._scheduler is None:
+                collector = Collector(source, **self._settings)
+            else:
+                settings = {name: self._settings[name] for name in ("seed", "num_workers")}
+                collector = AsyncCollector(source, self._scheduler, **settings)
             if self._saved is not None:
                 collector.load_state_dict(self._saved)
             self._collector, self._saved = collector, None
@@ -104,9 +128,8 @@ class Envs:
 
     def load_state_dict(self, state: Mapping[str, Any] | None) -> None:
         """With None, the next episodes start from the seed again."""
-        if self._collector:
-            self._collector.close()
-        self._collector, self._saved = None, state
+        self._drop_collector(state)
+        self._loading = False
 
     def close(self) -> None:
         """Stops workers and closes rlkit's own envs. Training can go on where it was."""
@@ -114,6 +137,11 @@ class Envs:
         for lazy in (self._train, self._test):
             if lazy and lazy.source:
                 lazy.source.close()
+
+    def _drop_collector(self, state: Mapping[str, Any] | None) -> None:
+        if self._collector:
+            self._collector.close()
+        self._collector, self._saved = None, state
 
     def _open(self, lazy: _Lazy) -> EnvSource:
         if lazy.source is None:

@@ -2,7 +2,9 @@
 
 import math
 import time
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -10,6 +12,8 @@ import torch
 from rlkit.agent import saving
 from rlkit.common.errors import EnvError, RlkitError, TrainingError
 from rlkit.common.schedules import value_at
+from rlkit.rollout import AsyncCollector
+from rlkit.rollout.collector import Explore
 from rlkit.run.callbacks import Callbacks
 from rlkit.run.interrupts import Interrupts
 from rlkit.run.progress import progress_bar
@@ -36,6 +40,9 @@ class Loop:
             stack.enter_context(agent._training(target))
             title = f"{type(agent).__name__} {agent._envs.name}"
             stack.enter_context(progress_bar(progress, title, self.clock, target, self.stats))
+            collector = agent._envs.collector()
+            if isinstance(collector, AsyncCollector):
+                stack.enter_context(_tidying(collector, interrupts))
             self._begin()
             try:
                 self._steps(target, interrupts)
@@ -61,18 +68,19 @@ class Loop:
         collect, episodes, learn = collector.collect, collector.episodes, agent.learn
         width, on_step = agent.num_envs, callbacks.handlers["on_step"]
         due = self._next_due()
-        while clock.steps < target and interrupts.caught is None and not callbacks.stop:
-            transitions = collect(explore)
-            agent._storage.store(transitions)
-            clock.steps += width
-            learn(transitions)
-            if episodes:
-                self._count(episodes)
-            if on_step:
-                callbacks.fire("on_step", agent)
-            if clock.steps >= due:
-                self._periodic(clock.steps - width)
-                due = self._next_due()
+        with _overlapping(agent, explore):
+            while clock.steps < target and interrupts.caught is None and not callbacks.stop:
+                transitions = collect(explore)
+                agent._storage.store(transitions)
+                clock.steps += width
+                learn(transitions)
+                if episodes:
+                    self._count(episodes)
+                if on_step:
+                    callbacks.fire("on_step", agent)
+                if clock.steps >= due:
+                    self._periodic(clock.steps - width)
+                    due = self._next_due()
 
     def _count(self, episodes: list[Any]) -> None:
         ended = episodes.copy()
@@ -144,3 +152,32 @@ class Loop:
         if self.folder and self.agent._saved_at != self.clock.steps:
             self.folder.save(saving.header(self.agent), saving.state(self.agent))
             self.agent._saved_at = self.clock.steps
+
+
+@contextmanager
+def _overlapping(agent: "Agent", explore: Explore) -> Iterator[None]:
+    """With a scheduler, lets envs step between updates, and awaits the last of those steps."""
+    collector = agent._envs.collector()
+    if not isinstance(collector, AsyncCollector):
+        yield
+        return
+    collector.backlog_limit, collector.worth = agent._backlog_limit, agent._worth
+    collector.window = 1 if agent.planner is None else agent.planner.window
+    agent._pump = partial(collector.pump, explore)
+    try:
+        yield
+        collector.pause()
+    finally:
+        agent._pump = collector.worth = None
+
+
+@contextmanager
+def _tidying(collector: AsyncCollector, interrupts: Interrupts) -> Iterator[None]:
+    """Leaves no worker behind a `train` call that an error or a signal cuts short."""
+    try:
+        yield
+    except BaseException:
+        collector.suspend()
+        raise
+    if interrupts.caught is not None:
+        collector.suspend()

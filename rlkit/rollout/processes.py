@@ -11,10 +11,10 @@ import sys
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from multiprocessing.connection import Connection
 from typing import Any
 
 from rlkit.common.errors import EnvError, RlkitError
+from rlkit.rollout.channel import Channel
 from rlkit.rollout.worker import GRACE
 
 # A new interpreter that never imports the user's script, which therefore needs no guard.
@@ -22,7 +22,7 @@ _PROGRAM = (
     "import json, sys; sys.path[:] = json.loads(sys.argv[1]); numbers = sys.argv[2:]; "
     "del sys.argv[1:]; from rlkit.rollout.worker import main; main(*map(int, numbers))"
 )
-_LONGEST_POLL = 3600.0  # seconds; poll takes its milliseconds as a C int
+LONGEST_POLL = 3600.0  # seconds; poll takes its milliseconds as a C int
 
 
 class Worker:
@@ -36,8 +36,6 @@ class Worker:
         path = json.dumps([os.fspath(entry) for entry in sys.path])
         ours, theirs = socket.socketpair()
         with ours, theirs:
-            ours.setblocking(True)  # whatever socket.setdefaulttimeout says
-            theirs.setblocking(True)
             numbers = os.getpid(), theirs.fileno(), file
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-c", _PROGRAM, path, *map(str, numbers)],
@@ -45,21 +43,21 @@ class Worker:
                 pass_fds=numbers[1:],
                 start_new_session=True,
             )
-            self._connection = Connection(ours.detach())
+            self.channel = Channel(socket.socket(fileno=ours.detach()))
 
     def fileno(self) -> int:
-        return self._connection.fileno()
+        return self.channel.socket.fileno()
 
     def send(self, order: bytes) -> None:
         try:
-            self._connection.send_bytes(order)
+            self.channel.send(order)
         except OSError:
             raise self._lost() from None
 
     def receive(self) -> Any:
         """The answer to the last order. An RlkitError is returned, with this worker's name."""
         try:
-            reply = pickle.loads(self._connection.recv_bytes())
+            reply = pickle.loads(self.channel.receive())
         except (EOFError, OSError):
             raise self._lost() from None
         if isinstance(reply, RlkitError):
@@ -68,9 +66,9 @@ class Worker:
 
     def hang_up(self) -> None:
         """Tells the worker to close its envs and exit, even if a fork holds this socket too."""
-        with suppress(OSError), socket.socket(fileno=os.dup(self.fileno())) as ours:
-            ours.shutdown(socket.SHUT_RDWR)
-        self._connection.close()
+        with suppress(OSError):
+            self.channel.socket.shutdown(socket.SHUT_RDWR)
+        self.channel.socket.close()
 
     def reap(self, patience: float) -> None:
         """Waits for the process to exit, or else kills it and its children."""
@@ -83,13 +81,17 @@ class Worker:
                     os.killpg(self._process.pid, signal.SIGKILL)
                 self._process.wait()
 
-    def _lost(self) -> EnvError:
+    def fate(self) -> str:
+        """How the process ended, once it has hung up."""
         self.reap(GRACE)
         code = self._process.returncode
-        how = f"exited with status {code}"
         if code < 0:
-            how = f"was ended by signal {-code} ({signal.strsignal(-code)})"
-        return EnvError(f"{self.name} {how}. To debug its env, use num_workers=0.")
+            return f"was ended by signal {-code} ({signal.strsignal(-code)})"
+        return f"exited with status {code}"
+
+    def _lost(self) -> EnvError:
+        advice = "To debug its env, use num_workers=0 and no scheduler."
+        return EnvError(f"{self.name} {self.fate()}. {advice}")
 
 
 def gather(workers: Sequence[Worker], timeout: float) -> list[Any]:
@@ -100,7 +102,7 @@ def gather(workers: Sequence[Worker], timeout: float) -> list[Any]:
     replies, deadline = {}, time.monotonic() + timeout
     while pending:
         left = max(deadline - time.monotonic(), 0)
-        ready = poller.poll(1000 * min(left, _LONGEST_POLL))
+        ready = poller.poll(1000 * min(left, LONGEST_POLL))
         if not ready and not left:
             for worker in pending.values():
                 worker.reap(0)

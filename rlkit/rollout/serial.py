@@ -99,6 +99,10 @@ class SerialStepper(Stepper):
             self.obs, self.mask, self.first = rows.next_obs, rows.next_mask, none
         return rows
 
+    def length(self, row: int) -> int:
+        """The steps so far in an env's episode."""
+        return self._players[row].length
+
     def save(self) -> list[Any]:
         return [player.save(self._sight(row)) for row, player in self._rows]
 

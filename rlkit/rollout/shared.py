@@ -10,6 +10,7 @@ import numpy as np
 
 from rlkit.common.codec import Leaves
 from rlkit.rollout.reader import Reader
+from rlkit.rollout.records import Packing
 
 _ALIGNMENT = 64
 
@@ -35,6 +36,7 @@ class SharedStep:
         action = [(leaf.shape, leaf.dtype) for leaf in reader.actions.leaves]
         flag, mask = ((), np.dtype(bool)), ((reader.actions.mask_width or 1,), np.dtype(bool))
         layout = [*action, *obs, *obs, ((), np.dtype(np.float32)), flag, flag, flag, mask, mask]
+        layout.insert(0, ((Packing(reader).size,), np.dtype(np.uint8)))
         starts = [0]
         for shape, dtype in layout:
             size = count * math.prod(shape) * dtype.itemsize
@@ -46,8 +48,10 @@ class SharedStep:
             np.ndarray((count, *shape), dtype, memory, start)[rows]
             for (shape, dtype), start in zip(layout, starts, strict=False)
         )
+        #: Envs that step apart write each transition here, packed, and always write `obs`.
+        self.record = next(views)
         self.action = [next(views) for _ in action]
         self.next_obs = [next(views) for _ in obs]
-        #: `obs` and `mask` are written only in rows where an episode starts, or on `start`.
+        #: Envs that step together write `obs` and `mask` only when an episode starts or resumes.
         self.obs = [next(views) for _ in obs]
         self.reward, self.terminated, self.truncated, self.first, self.mask, self.next_mask = views

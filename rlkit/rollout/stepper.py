@@ -28,23 +28,15 @@ class Resumed:
     doubts: set[str] = field(default_factory=set)  # wrappers whose state came back different
 
 
-class Stepper(ABC):
-    """Environments that step together. After an error, only `start` and `close` may be called."""
+class EnvGroup(ABC):
+    """A collector's environments. After an error, only `start` and `close` may be called."""
 
-    #: What the next action is chosen from. Each step replaces these arrays and never writes them.
-    obs: Leaves
+    #: Set by `start`: each env's action mask, or None if they give none.
     mask: np.ndarray | None
-    first: np.ndarray
 
     @abstractmethod
     def start(self, seed: int, saved: list[Any] | None) -> Resumed:
         """Takes up the `saved` episodes, or else resets env i with `seed + i`."""
-
-    @abstractmethod
-    def step(
-        self, action: Leaves, extras: dict[str, np.ndarray], episodes: list[Episode]
-    ) -> Transitions:
-        """Steps every env, appends the episodes that ended, and returns the real transitions."""
 
     @abstractmethod
     def save(self) -> list[Any]:
@@ -53,6 +45,20 @@ class Stepper(ABC):
     @abstractmethod
     def close(self) -> None:
         """Releases whatever rlkit made."""
+
+
+class Stepper(EnvGroup):
+    """Environments that step together."""
+
+    #: With `mask`, what the next action is chosen from. A step replaces them, never writes them.
+    obs: Leaves
+    first: np.ndarray
+
+    @abstractmethod
+    def step(
+        self, action: Leaves, extras: dict[str, np.ndarray], episodes: list[Episode]
+    ) -> Transitions:
+        """Steps every env, appends the episodes that ended, and returns the real transitions."""
 
 
 def failure(env: int | None, step: int, problem: Exception | str) -> EnvError:

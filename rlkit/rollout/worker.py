@@ -1,29 +1,35 @@
-"""The program that runs in a worker process: a `SerialStepper` that takes orders."""
+"""The program that runs in a worker process: `SerialStepper`s that take orders."""
 
 import os
 import pickle
 import signal
+import socket
 import threading
 import time
 import traceback
 import warnings
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from multiprocessing.connection import Connection
 from typing import Any
 
 import gymnasium as gym
 
 from rlkit.common.errors import EnvError, RlkitError
 from rlkit.env.source import check_spaces
+from rlkit.rollout.channel import Channel
 from rlkit.rollout.reader import Reader
+from rlkit.rollout.records import pack
 from rlkit.rollout.serial import SerialStepper
 from rlkit.rollout.shared import SharedStep, copy_rows
 from rlkit.rollout.stepper import Episode, Resumed
 
 #: Seconds that envs get to close before their process is killed.
 GRACE = 2.0
+_PROMPT = 0.0005  # seconds of stepping after which results go back without waiting for the rest
+
+#: A finished step: its env, seconds, reward, number in its episode, and the episode if it ended.
+Done = tuple[int, float, float, int, Episode | None]
 
 
 @dataclass(frozen=True)
@@ -35,14 +41,15 @@ class Job:
     observation_space: gym.Space
     action_space: gym.Space
     num_envs: int
+    apart: bool  # whether each env steps on its own
 
 
 class _Servant:
     """Its public methods are the orders."""
 
-    def __init__(self, file: int) -> None:
-        self._file = file
-        self._stepper: SerialStepper
+    def __init__(self, file: int, channel: Channel) -> None:
+        self._file, self._channel = file, channel
+        self._steppers: list[tuple[slice, SerialStepper]] = []  # each with its rows among ours
 
     def open(self, job: Job, rows: slice) -> None:
         _register(job.specs)
@@ -51,55 +58,87 @@ class _Servant:
             check_spaces(env, index, job.observation_space, job.action_space)
         reader = Reader(job.observation_space, job.action_space)
         self._shared = SharedStep(self._file, reader, job.num_envs, rows)
-        self._stepper = SerialStepper(envs, reader, owned=True, offset=rows.start)
+        self._offset, size = rows.start, 1 if job.apart else len(envs)
+        for row in range(0, len(envs), size):
+            own = slice(row, row + size)
+            stepper = SerialStepper(envs[own], reader, owned=True, offset=rows.start + row)
+            self._steppers.append((own, stepper))
 
     def start(self, seed: int, saved: list[Any] | None) -> tuple[Resumed, bool]:
-        resumed = self._stepper.start(seed, saved)
-        self._shared.first[:] = self._stepper.first
-        self._publish(slice(None))
-        return resumed, self._stepper.mask is not None
+        resumed = Resumed()
+        for rows, stepper in self._steppers:
+            part = stepper.start(seed, saved and saved[rows])
+            resumed.restarted |= part.restarted
+            resumed.doubts |= part.doubts
+            self._publish(rows, stepper)
+        return resumed, stepper.mask is not None
 
     def step(self) -> list[Episode]:
-        shared = self._shared
+        """Steps envs that go together."""
+        shared, ((own, stepper),) = self._shared, self._steppers
         episodes: list[Episode] = []
-        rows = self._stepper.step(shared.action, {}, episodes)
+        rows = stepper.step(shared.action, {}, episodes)
         copy_rows(shared.next_obs, rows.next_obs)
         shared.reward[:] = rows.reward
         shared.terminated[:], shared.truncated[:] = rows.terminated, rows.truncated
         if rows.next_mask is not None:
             shared.next_mask[:] = rows.next_mask
         if episodes:
-            self._publish(self._stepper.first)
+            self._publish(own, stepper)
         return episodes
 
+    def advance(self, envs: list[int]) -> list[Done]:
+        """Steps some envs that go apart. Slow ones are answered one by one."""
+        shared, answered = self._shared, time.perf_counter()
+        done: list[Done] = []
+        for env in envs:
+            if done and time.perf_counter() - answered > _PROMPT:
+                self._channel.send(pickle.dumps(done))
+                done, answered = [], time.perf_counter()
+            own, stepper = self._steppers[env - self._offset]
+            ended: list[Episode] = []
+            length, began = stepper.length(0) + 1, time.perf_counter()
+            row = stepper.step([leaf[own] for leaf in shared.action], {}, ended)
+            seconds, record = time.perf_counter() - began, pack(row)
+            shared.record[own.start].data[: len(record)] = record
+            self._publish(own, stepper)
+            done.append((env, seconds, row.reward.item(), length, ended[0] if ended else None))
+        return done
+
     def save(self) -> list[Any]:
-        return self._stepper.save()
+        return [saved for _, stepper in self._steppers for saved in stepper.save()]
 
     def close(self) -> None:
-        if hasattr(self, "_stepper"):
-            self._stepper.close()
+        with ExitStack() as stack:  # closes every one, even if one fails
+            for _, stepper in self._steppers:
+                stack.callback(stepper.close)
 
-    def _publish(self, rows: Any) -> None:
-        copy_rows(self._shared.obs, self._stepper.obs, rows)
-        if self._stepper.mask is not None:
-            self._shared.mask[rows] = self._stepper.mask[rows]
+    def _publish(self, rows: slice, stepper: SerialStepper) -> None:
+        shared = self._shared
+        for target, leaf in zip(shared.obs, stepper.obs, strict=True):
+            target[rows] = leaf
+        shared.first[rows] = stepper.first
+        if stepper.mask is not None:
+            shared.mask[rows] = stepper.mask
 
 
-def main(parent: int, socket: int, file: int) -> None:
+def main(parent: int, end: int, file: int) -> None:
     """Answers each order with its result or an RlkitError, until the parent hangs up."""
     for number in (signal.SIGINT, signal.SIGTERM):  # the parent may want to save first
         signal.signal(number, lambda *_: None)
     threading.Thread(target=_follow, args=(parent,), daemon=True).start()
-    os.set_inheritable(socket, False)
+    os.set_inheritable(end, False)
     os.set_inheritable(file, False)
-    servant, connection = _Servant(file), Connection(socket)
+    channel = Channel(socket.socket(fileno=end))
+    servant = _Servant(file, channel)
     try:
         with suppress(EOFError, ConnectionError):
             while True:
-                reply = _obey(servant, connection.recv_bytes())
-                connection.send_bytes(pickle.dumps(reply))
+                reply = _obey(servant, channel.receive())
+                channel.send(pickle.dumps(reply))
     finally:
-        servant.close()
+        with channel.socket:
+            servant.close()
 
 
 def _obey(servant: _Servant, message: bytes) -> Any:

@@ -91,7 +91,7 @@ class Scheduler(Module):
         count = min(free, len(waiting), free if most is None else most)
         if count <= 0:
             return []
-        keys = self.choose(count, now, worth) if len(waiting) > free else self.oldest(count)
+        keys = self._choice(count, now, worth) if len(waiting) > free else self.oldest(count)
         waits = [now - waiting.pop(key) for key in keys]
         self._total_wait += sum(waits)
         self._longest_wait = max(self._longest_wait, *waits)
@@ -163,6 +163,15 @@ class Scheduler(Module):
         self.steps = dict.fromkeys([*self.waiting, *self.running], 0) | dict(state["steps"])
         self.admitted, self.restarts = int(state["admitted"]), int(state["restarts"])
         self._total_wait, self._longest_wait = map(float, state["waits"])
+
+    def _choice(self, count: int, now: float, worth: Worth | None) -> list[Key]:
+        keys = list(self.choose(count, now, worth))
+        if not len(keys) == len(self.waiting.keys() & keys) == count:
+            raise ConfigError(
+                f"{type(self).__name__}.choose returned {keys!r:.80}, but must return {count} "
+                "different keys of self.waiting."
+            )
+        return keys
 
 
 class FifoScheduler(Scheduler):

@@ -1,0 +1,252 @@
+"""The collector that lets every environment run at its own pace."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rlkit.common.codec import Leaves
+from rlkit.common.errors import CheckpointError, EnvError
+from rlkit.common.options import Natural, check_value
+from rlkit.common.seeding import derive_seed
+from rlkit.common.transitions import Transitions
+from rlkit.env import EnvSource
+from rlkit.rollout.backlog import join, split
+from rlkit.rollout.base import BaseCollector, warn
+from rlkit.rollout.collector import Explore
+from rlkit.rollout.lanes import Lane, Lanes
+from rlkit.rollout.pool import check_schedulable
+from rlkit.rollout.reader import Reader
+from rlkit.rollout.records import Packing, Record
+from rlkit.rollout.stepper import Episode
+
+if TYPE_CHECKING:
+    from rlkit.xploit.scheduler import Scheduler
+
+#: (obs, mask, first, env) to the value of each row.
+Critic = Callable[[Leaves, np.ndarray | None, np.ndarray, np.ndarray], np.ndarray]
+
+
+class AsyncCollector(BaseCollector[Lanes]):
+    """Steps envs in workers, by default one each, and acts for whichever are ready.
+
+    Finished steps wait in a backlog. No step starts while `backlog_limit` rows are waiting or in
+    flight, or while one in flight has been overtaken by that many. So fewer than twice that many
+    rows are handed over between the choice of an action and its own row.
+    """
+
+    def __init__(
+        self, source: EnvSource, scheduler: "Scheduler", *, seed: int, num_workers: int = 0
+    ) -> None:
+        super().__init__(source, seed)
+        check_schedulable(source, check_value("num_workers", num_workers, Natural))
+        self.num_workers: int = int(num_workers) or self.num_envs
+        self.scheduler = scheduler  # may be replaced after `pause`
+        self.backlog_limit = 32 * self.num_envs  # there is always room for one batch
+        self.worth: Critic | None = None
+        #: The steps that the policy attends over, for η_bw. None is the whole episode.
+        self.window: int | None = 1
+        self._packing = Packing(Reader(source.observation_space, source.action_space))
+        self._records: list[Record] = []  # the backlog is `_waiting`, and then these
+        self._ended: deque[Episode] = deque()  # episodes whose last rows are in the backlog
+        self._flight: dict[int, tuple[int, Any, int]] = {}  # env: its serial number, extras and row
+        self._sent = 0
+        self._extras: Mapping[str, np.ndarray] = {}  # the latest that `explore` gave
+        self._queue = list(range(self.num_envs))  # the order in which envs go on after a pause
+        self._paused = True  # the scheduler holds none of these envs
+        self._failure: EnvError | None = None
+
+    @property
+    def backlog(self) -> int:
+        """The rows that are finished but not handed over."""
+        return len(self._records) + (0 if self._waiting is None else len(self._waiting.reward))
+
+    def collect(self, explore: Explore) -> Transitions:
+        """The oldest `num_envs` transitions, from any envs. `explore` also gets their numbers."""
+        self._raise_failure()
+        try:
+            if self._paused or self._running is None:
+                self._resume()
+            self._turn(explore, wait=False)
+            while self.backlog < self.num_envs:
+                self._turn(explore, wait=True)
+        except BaseException:
+            self._halt()
+            raise
+        return self._hand_over()
+
+    def pump(self, explore: Explore) -> None:
+        """Keeps the envs busy, without blocking. An env's error waits for the next `collect`."""
+        if self._running is None or self._paused:
+            return
+        try:
+            self._turn(explore, wait=False)
+        except BaseException as error:
+            self._defer(error)
+
+    def pause(self) -> None:
+        """Awaits the steps in flight and leaves the scheduler, so that no wait is counted."""
+        self._settle()
+        self._leave()
+        self._raise_failure()
+
+    def suspend(self) -> None:
+        """Stops the workers. The next `collect` takes up their episodes where the envs allow."""
+        try:
+            with suppress(CheckpointError):  # an env that cannot be saved starts anew
+                self._saved = self.state_dict()["envs"]
+        finally:
+            self.close()
+
+    def state_dict(self) -> dict[str, Any]:
+        """As the Collector's, once the steps in flight have joined the backlog."""
+        sound = self._failure is None
+        self._settle()
+        if sound and self._failure:
+            warn(f"{self._failure} The state is saved without the episodes under way.")
+        if self._records:
+            self._waiting = join(self._waiting, self._unpack(len(self._records)))
+        state = super().state_dict()
+        state["episodes"] += map(list, self._ended)
+        return {**state, "unreported": len(self._ended)}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        super().load_state_dict(state)
+        self._halt()
+        reported = len(self.episodes) - (state.get("unreported", 0) if self._waiting else 0)
+        self._records, self._ended, self._failure = [], deque(self.episodes[reported:]), None
+        del self.episodes[reported:]
+
+    def close(self) -> None:
+        self._halt()
+        super().close()
+
+    def _open(self) -> Lanes:
+        return Lanes(self.source, self.num_workers, self.scheduler.timeout)
+
+    def _resume(self) -> None:
+        self._leave()
+        lanes = self._running or self._start()
+        lanes.set_timeout(self.scheduler.timeout)
+        self._paused, now = False, time.monotonic()
+        for env in self._queue:
+            self.scheduler.submit(env, now)
+
+    def _turn(self, explore: Explore, wait: bool) -> None:
+        lanes = self._running
+        assert lanes is not None
+        self._gather(lanes, wait)
+        if self.scheduler.waiting:
+            self._dispatch(lanes, explore)
+
+    def _room(self) -> int:
+        limit, flight = max(self.backlog_limit, self.num_envs), self._flight
+        overtaken = self._sent - next(iter(flight.values()))[0] - 1 if flight else 0
+        return limit - max(self.backlog + len(flight), overtaken)
+
+    def _dispatch(self, lanes: Lanes, explore: Explore) -> None:
+        envs = self.scheduler.admit(time.monotonic(), self._room(), self.worth and self._appraise)
+        if not envs:
+            return
+        index = np.array(envs, np.int64)
+        action, self._extras = explore(*lanes.look(index), index)
+        for row, env in enumerate(envs):
+            self._flight[env] = self._sent + row, self._extras, row
+        self._sent += len(envs)
+        lanes.send(envs, index, action)
+
+    def _appraise(self, envs: list[int]) -> np.ndarray:
+        assert self._running is not None
+        assert self.worth is not None
+        index = np.array(envs, np.int64)
+        return self.worth(*self._running.look(index), index)
+
+    def _gather(self, lanes: Lanes, wait: bool) -> None:
+        done = lanes.receive(wait)
+        scheduler, window, now = self.scheduler, self.window, time.monotonic()
+        for env, seconds, reward, length, episode in done:
+            _, extras, row = self._flight.pop(env)
+            self._records.append((lanes.record(env), extras, row))
+            if episode is not None:
+                self._ended.append(episode)
+            seen = length if window is None or length < window else window
+            scheduler.tracker.record_rollout_step(reward, seen, seen - 1)
+            scheduler.finish(env, seconds)
+            scheduler.submit(env, now)
+        while lanes.revived:
+            scheduler.submit(lanes.revived.pop(), now)
+        while lanes.lost:
+            self._restart(lanes, *lanes.lost.pop())
+
+    def _restart(self, lanes: Lanes, lane: Lane, fate: str) -> None:
+        scheduler = self.scheduler
+        scheduler.withdraw(lane.envs)
+        for env in lane.envs:
+            self._flight.pop(env, None)
+        if not scheduler.allow_restart(lane.envs[0]):
+            raise EnvError(
+                f"{fate}, and has used its {scheduler.max_restarts} restarts. Raise the "
+                "scheduler's timeout or max_restarts, or debug the env with scheduler=None."
+            )
+        warn(f"{fate}. It is restarted with new episodes.")
+        lanes.restart(lane, derive_seed(self._seed, "envs", self._starts))
+        self._starts += 1
+
+    def _hand_over(self) -> Transitions:
+        count, waiting = self.num_envs, self._waiting
+        if waiting is None:
+            rows = self._unpack(count)
+        elif len(waiting) < count:
+            rows, self._waiting = join(waiting, self._unpack(count - len(waiting))), None
+        else:
+            rows, self._waiting = split(waiting, count)
+        if self._ended:
+            ends = min(int(np.count_nonzero(rows.terminated | rows.truncated)), len(self._ended))
+            self.episodes += [self._ended.popleft() for _ in range(ends)]
+        return rows
+
+    def _unpack(self, count: int) -> Transitions:
+        rows = self._packing.unpack(self._records[:count], bool(self.masked), self._extras)
+        del self._records[:count]
+        return rows
+
+    def _settle(self) -> None:
+        """Awaits every step in flight and every restart."""
+        lanes = self._running
+        if lanes is None or self._paused:
+            return
+        try:
+            self._gather(lanes, wait=False)
+            while lanes.busy:
+                self._gather(lanes, wait=True)
+        except BaseException as error:
+            self._defer(error)
+
+    def _leave(self) -> None:
+        if not self._paused:
+            self._queue = list(dict.fromkeys([*self.scheduler.waiting, *self._queue]))
+            self.scheduler.withdraw(self._queue)
+            self._paused = True
+
+    def _halt(self) -> None:
+        """Stops the workers and gives up the steps in flight. The backlog stays."""
+        self._running = None
+        self._flight.clear()
+        self._leave()
+        if self._group is not None:
+            self._group.close()
+
+    def _defer(self, error: BaseException) -> None:
+        """Halts, and keeps an env's error from breaking into an update or a save."""
+        self._halt()
+        if not isinstance(error, EnvError):
+            raise error
+        self._failure = error
+
+    def _raise_failure(self) -> None:
+        failure, self._failure = self._failure, None
+        if failure is not None:
+            raise failure
