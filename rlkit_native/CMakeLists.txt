@@ -15,6 +15,7 @@ if(NOT MSVC)
   target_compile_options(rlkit_native PRIVATE -Wall -Wextra)
 endif()
 
+include(echo/sources.cmake)
 include(nn/sources.cmake)
 include(replay/sources.cmake)
 

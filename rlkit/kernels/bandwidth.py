@@ -3,12 +3,14 @@
 Arguments are numbers or arrays that broadcast together. Numbers alone give a Python number.
 """
 
+import math
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rlkit.kernels.backend import native, why_not_native
 from rlkit.kernels.inputs import (
     INT64_MAX,
     KernelError,
@@ -35,7 +37,7 @@ def effective_bandwidth_cost(seq_len: ArrayLike, reuse_len: ArrayLike, scale: fl
     shape, (lengths, reused) = flattened(
         seq_len=lengths, reuse_len=integers("reuse_len", reuse_len)
     )
-    pairs = _triangle(lengths) - _triangle(reused.clip(0, lengths))
+    pairs = _attended_pairs(lengths, reused)
     if not isinstance(scale, Integral):
         with np.errstate(over="ignore"):
             return result("The cost", pairs * factor, shape)
@@ -56,6 +58,8 @@ def bandwidth_aware_priorities(
     )
     if eps == 0 and ((cost == 0) & (wait == 0)).any():
         raise KernelError("With eps=0, a cost and queue time of 0 divide by zero. Give eps > 0.")
+    if why_not_native() is None:
+        return result("A priority", native.echo.priorities(reward, cost, wait, eps), shape)
     with np.errstate(over="ignore"):
         return result("A priority", reward / (cost + wait + eps), shape)
 
@@ -70,9 +74,24 @@ def bandwidth_efficiency(
     reward = reals("total_reward", total_reward).ravel()
     rollout = reals("rollout_cost", rollout_cost, least=0).ravel()
     learner = reals("learner_cost", learner_cost).ravel()
+    gain, cost = _totals(reward, rollout, learner)
+    ratio = gain / cost if cost else 0.0
+    if not all(map(math.isfinite, (gain, cost, ratio))):
+        raise KernelError("η_bw overflows float64. Scale the inputs down.")
+    return ratio
+
+
+def _totals(reward: np.ndarray, rollout: np.ndarray, learner: np.ndarray) -> tuple[float, float]:
+    if why_not_native() is None:
+        return native.echo.totals(reward, rollout, learner)
     with np.errstate(over="ignore", invalid="ignore"):
-        gain, cost = float(reward.sum()), float(rollout.sum() + np.abs(learner).sum())
-    return float(result("η_bw", np.array([gain, cost, gain / cost if cost else 0.0]), (3,))[2])
+        return float(reward.sum()), float(rollout.sum() + np.abs(learner).sum())
+
+
+def _attended_pairs(lengths: np.ndarray, reused: np.ndarray) -> np.ndarray:
+    if why_not_native() is None:
+        return native.echo.attended_pairs(lengths, reused)
+    return _triangle(lengths) - _triangle(reused.clip(0, lengths))
 
 
 def _triangle(lengths: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Checks and conversions that come before a kernel, whether it runs in C++ or on its reference."""
 
 import math
+import sys
 from numbers import Integral, Real
 from typing import Any
 
@@ -10,6 +11,7 @@ from numpy.typing import ArrayLike
 from rlkit.common.errors import RlkitError
 
 INT64_MAX = 2**63 - 1
+_FLOAT64_MAX = sys.float_info.max
 
 
 class KernelError(RlkitError, ValueError):
@@ -39,7 +41,7 @@ def integers(name: str, values: ArrayLike) -> np.ndarray:
 
 def number(name: str, value: Any, least: float = 0, most: float = math.inf) -> float:
     """One finite number from `least` to `most`."""
-    if not isinstance(value, Real) or not least <= float(value) <= most or math.isinf(value):
+    if not isinstance(value, Real) or not least <= _exact(value) <= min(most, _FLOAT64_MAX):
         bounds = f"from {least:g} to {most:g}" if most < math.inf else f"of at least {least:g}"
         raise KernelError(f"{name} is {value!r}, but must be one finite number {bounds}.")
     return float(value)
@@ -79,6 +81,11 @@ def insist(holds: np.ndarray, name: str, values: np.ndarray, wanted: str) -> Non
         place = np.unravel_index(np.argmin(holds), values.shape)
         index = f"[{', '.join(map(str, place))}]" if place else ""
         raise KernelError(f"{name}{index} is {values[place]}, but must be {wanted}.")
+
+
+def _exact(value: Any) -> float:
+    """A Python number. An int may be too large to convert, but compares exactly."""
+    return value if isinstance(value, int) else float(value)
 
 
 def _numbers(name: str, values: ArrayLike) -> np.ndarray:

@@ -55,10 +55,10 @@ def ppo_loss(
         _check_weights("weight", weight, log_prob)
     if policy_weight is not None:
         _check_weights("policy_weight", policy_weight, log_prob)
-    if runs_natively(log_prob) and runs_natively(value) and weight is policy_weight is None:
+    if runs_natively(log_prob) and runs_natively(value):
         tensors = log_prob, entropy, value, old_log_prob, advantage, returns
         result, figures, *own = native.nn.ppo_loss(
-            *tensors, clip_range, vf_coef, ent_coef, normalize_advantage
+            *tensors, clip_range, vf_coef, ent_coef, normalize_advantage, weight, policy_weight
         )
 
         def pullback(grads: Sequence[np.ndarray], _: bool) -> Gradients:
@@ -96,7 +96,7 @@ def _mean(values: Tensor, weight: Tensor | None) -> Tensor:
 
 
 def _standardized(values: Tensor, weight: Tensor | None) -> Tensor:
-    """Divides by the unbiased deviation. Fewer than two rows have none, and are left as they are."""
+    """Divides by the unbiased deviation. Fewer than two rows have none, and stay as they are."""
     if weight is None:
         return (values - values.mean()) / (values.std() + 1e-8) if len(values) > 1 else values
     if weight.count_nonzero() < 2:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rlkit.kernels.backend import native, why_not_native
 from rlkit.kernels.inputs import KernelError, integers
 
 
@@ -17,7 +18,7 @@ class RadixTree:
     """
 
     def __init__(self, sequences: Iterable[ArrayLike] = ()) -> None:
-        self._tree = _Tree()
+        self._tree = _Tree() if why_not_native() else native.echo.RadixTree()
         for tokens in sequences:
             self.insert(tokens)
 
@@ -45,7 +46,7 @@ class RadixTree:
         return self._tree.slots(_vector("tokens", tokens))
 
     def remove(self, tokens: ArrayLike) -> np.ndarray:
-        """Undoes one `insert` of this sequence, and returns the slots that nothing uses any more."""
+        """Undoes one `insert` of this sequence, and returns the slots that are no longer used."""
         freed = self._tree.remove(_vector("tokens", tokens))
         if freed is None:
             raise KernelError("This sequence is not in the tree. Remove only what was inserted.")
@@ -123,7 +124,7 @@ class _Tree:
         return np.concatenate([_NOTHING, *reversed(freed)])
 
     def _walk(self, tokens: np.ndarray) -> tuple[list[_Node], int, int]:
-        """The nodes that `tokens` enters, how many match, and how many of the last node's do not."""
+        """The nodes that `tokens` enters, the tokens matched, and the last node's unmatched."""
         path, matched, unmatched = [self._root], 0, 0
         while not unmatched and matched < len(tokens):
             node = path[-1].children.get(int(tokens[matched]))

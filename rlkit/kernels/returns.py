@@ -71,6 +71,9 @@ def vtrace(
             f"rho_clip is {rho_clip} and c_clip {c_clip}, but the first must be above 0 and the "
             "second at least 0."
         )
+    if why_not_native() is None:
+        steps = reward, value, next_value, terminated, successor
+        return native.nn.vtrace(*steps, log_ratio, gamma, lam, rho_clip, c_clip)
     with np.errstate(over="ignore"):
         ratio = np.exp(log_ratio, dtype=np.float64)
     delta = reward + gamma * np.where(terminated, 0, next_value.astype(np.float64)) - value

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rlkit.kernels.backend import native, why_not_native
 from rlkit.kernels.inputs import KernelError, count, number, reals, result
 
 
@@ -23,11 +24,10 @@ class EMAPlanTracker:
         """Takes one plan (dim,), or several (N, dim) one after another. Returns the new `mean`."""
         rows = _plans(plans, self.dim).reshape(-1, self.dim)
         first = int(self.count == 0 and len(rows) > 0)
-        mean = rows[0].copy() if first else self.mean
-        for row in rows[first:]:
-            mean = self.decay * mean + (1 - self.decay) * row
-        self.mean, self.count = mean, self.count + len(rows)
-        return mean
+        start = rows[0].copy() if first else self.mean
+        self.mean = _moving_average(rows[first:], start, self.decay)
+        self.count += len(rows)
+        return self.mean
 
     def state_dict(self) -> dict[str, Any]:
         return {"mean": self.mean.copy(), "count": self.count}
@@ -54,6 +54,8 @@ def plan_surprise(plans: ArrayLike, mean: ArrayLike, rewards: ArrayLike, alpha: 
             f"rewards has shape {reward.shape}, but must be one number or one per plan, {shape}."
         )
     rows, reward = rows.reshape(-1, len(centre)), np.broadcast_to(reward, shape).ravel()
+    if why_not_native() is None:
+        return result("A surprise", native.echo.surprise(rows, centre, reward, alpha), shape)
     with np.errstate(over="ignore"):
         scores = np.square(rows - centre).sum(1) + alpha * np.abs(reward)
     return result("A surprise", scores, shape)
@@ -78,11 +80,21 @@ def priority_sample(
         raise KernelError("temperature is 0, but must be above 0. For the best score, use argmax.")
     source = seed if isinstance(seed, np.random.Generator) else count("seed", seed)
     fractions = np.random.default_rng(source).random(count("n", n))
+    if why_not_native() is None:
+        return native.echo.softmax_sample(values, fractions, temperature, beta)
     with np.errstate(over="ignore", under="ignore"):
         masses = np.exp((values - values.max()) / temperature)
     running = masses.cumsum()
     indices = running.searchsorted(fractions * running[-1], side="right").astype(np.int64)
     return indices, (len(values) * masses[indices] / running[-1]) ** -beta
+
+
+def _moving_average(plans: np.ndarray, mean: np.ndarray, decay: float) -> np.ndarray:
+    if why_not_native() is None:
+        return native.echo.moving_average(plans, mean, decay)
+    for plan in plans:
+        mean = decay * mean + (1 - decay) * plan
+    return mean
 
 
 def _plans(plans: ArrayLike, dim: int) -> np.ndarray:

@@ -7,6 +7,7 @@ namespace rlkit::nn {
 
 struct PpoBatch {
   Floats log_prob, entropy, value, old_log_prob, advantage, returns;
+  Floats weight, policy_weight;  // empty for all ones
 };
 
 struct PpoOptions {

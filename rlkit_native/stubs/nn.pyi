@@ -73,6 +73,8 @@ def ppo_loss(
     vf_coef: float,
     ent_coef: float,
     normalize_advantage: bool,
+    weight: _In | None = None,
+    policy_weight: _In | None = None,
 ) -> tuple[_F, tuple[float, float, float, float, float], _F, _F, _F]:
     """The loss (0-d); (policy loss, value loss, entropy, KL, clip fraction); three gradients.
 
@@ -115,3 +117,17 @@ def gae(
     lam: float,
 ) -> _F:
     """Advantages. successor[i] > i is the row that continues row i's episode, or -1."""
+
+def vtrace(
+    reward: _In,
+    value: _In,
+    next_value: _In,
+    terminated: NDArray[np.bool_],
+    successor: NDArray[np.int64],
+    log_ratio: _In,
+    gamma: float,
+    lam: float,
+    rho_clip: float,
+    c_clip: float,
+) -> tuple[_F, _F]:
+    """Advantages, not multiplied by the ratio, and value targets."""

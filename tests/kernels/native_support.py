@@ -14,7 +14,7 @@ if os.environ.get("RLKIT_NATIVE") == "0":
     pytest.skip("RLKIT_NATIVE=0", allow_module_level=True)
 assert why_not_native() is None, why_not_native()
 
-nn = native.nn
+nn, echo = native.nn, native.echo
 generators = st.integers(0, 2**32 - 1).map(np.random.default_rng)
 batches = st.sampled_from([1, 2, 7, 16, 33, 256])
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.kernels.native_support import floats, nn
+from tests.kernels.native_support import echo, floats, nn
 
 RNG = np.random.default_rng(0)
 
@@ -40,6 +40,13 @@ CALLS = {
     "q_target": (nn.q_target, X, whole(5, 3), MASK, ROW, ROW),
     "td_loss": (nn.td_loss, X, ACTION, ROW, ROW, 1.0),
     "gae": (nn.gae, ROW, whole(5), whole(5), SUCCESSOR < 0, SUCCESSOR, 0.9, 0.8),
+    "vtrace": (nn.vtrace, ROW, whole(5), ROW, SUCCESSOR < 0, SUCCESSOR, -ROW, 0.9, 0.8, 1.0, 1.0),
+    "weighted_ppo": (nn.ppo_loss, ROW, ROW, ACTION, ROW, ROW, ROW, 0.2, 0.5, 0.1, True, ROW, ROW),
+    "attended_pairs": (echo.attended_pairs, SUCCESSOR + 1, SUCCESSOR),
+    "priorities": (echo.priorities, ROW, whole(5), whole(5), 0.5),
+    "moving_average": (echo.moving_average, X, whole(3), 0.5),
+    "surprise": (echo.surprise, X, whole(3), ROW, 0.5),
+    "insert": (lambda *arrays: echo.RadixTree().insert(*arrays), SUCCESSOR, SUCCESSOR),
 }
 
 
@@ -96,6 +103,8 @@ def test_a_wrong_shape_is_refused(name):
         for changed in each_array_changed(arguments, change):
             if name == "td_loss" and changed[0].shape == (5, 2):
                 continue  # nothing else gives the number of actions
+            if name == "moving_average" and changed[0].shape == (4, 3):
+                continue  # nor the number of plans
             with pytest.raises(ValueError, match=r"shape|columns"):
                 kernel(*changed)
 
@@ -161,6 +170,11 @@ def read_only_mlp():
         (lambda: nn.adam_step(*whole(4, 5), 1, 0.1, 1.0, 0.999, 1e-8, 1.0), "beta1"),
         (lambda: nn.adam_step(*whole(4, 5), 1, 0.1, 0.9, 0.999, 1e-8, np.nan), "max_norm"),
         (lambda: nn.gae(ROW, ROW, ROW, ROW, ROW, 0.9, 0.9), "array of integers"),
+        (lambda: echo.attended_pairs(SUCCESSOR, SUCCESSOR), "from 0 to"),
+        (lambda: echo.moving_average(X[:, :0], ROW[:0], 0.5), "mean is empty"),
+        (lambda: echo.softmax_sample(ROW[:0], ROW, 1, 1), "score is empty"),
+        (lambda: echo.softmax_sample(ROW, floats([1]), 1, 1), "below 1"),
+        (lambda: echo.softmax_sample(ROW * np.nan, 0 * ROW, 1, 1), "must be finite"),
         (lambda: nn.set_instruction_set("mmx"), "Use one of: .*scalar"),
     ],
 )
@@ -184,12 +198,15 @@ def test_the_best_instruction_set_is_the_default_and_any_can_be_chosen():
         assert nn.instruction_set() == name
 
 
-def test_the_stub_declares_each_function_with_its_argument_names():
-    stub = ast.parse((Path(__file__).parents[2] / "rlkit_native/stubs/nn.pyi").read_text())
+@pytest.mark.parametrize("module", [nn, echo], ids=["nn", "echo"])
+def test_the_stub_declares_each_function_with_its_argument_names(module):
+    stubs = Path(__file__).parents[2] / "rlkit_native/stubs"
+    stub = ast.parse((stubs / f"{module.__name__.rpartition('.')[2]}.pyi").read_text())
     functions = [node for node in stub.body if isinstance(node, ast.FunctionDef)]
-    public = {name for name in dir(nn) if not name.startswith("_")}
-    assert public == {"Mlp", *(function.name for function in functions)}
+    classes = [node for node in stub.body if isinstance(node, ast.ClassDef)]
+    public = {name for name in dir(module) if not name.startswith("_")}
+    assert public == {node.name for node in (*functions, *classes)}
     for function in functions:
-        signature = getattr(nn, function.name).__doc__.splitlines()[0]
+        signature = getattr(module, function.name).__doc__.splitlines()[0]
         bound = ast.parse(f"def {signature}: ...").body[0]
         assert [a.arg for a in bound.args.args] == [a.arg for a in function.args.args]

@@ -57,6 +57,10 @@ Input input(py::handle value, const char* name, Shape shape) {
   return Input(readable<float>(value, name, shape, "fiub", "real numbers"));
 }
 
+Array<const double> double_input(py::handle value, const char* name, Shape shape) {
+  return Array<const double>(readable<double>(value, name, shape, "fiub", "real numbers"));
+}
+
 Array<const std::uint8_t> bool_input(py::handle value, const char* name, Shape shape) {
   return Array<const std::uint8_t>(readable<bool>(value, name, shape, "fiub", "booleans"));
 }

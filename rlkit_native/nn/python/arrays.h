@@ -48,6 +48,7 @@ using Output = Array<float>;
 
 // Something to read, converted if its dtype or layout does not suit.
 Input input(py::handle value, const char* name, Shape shape);
+Array<const double> double_input(py::handle value, const char* name, Shape shape);
 Array<const std::uint8_t> bool_input(py::handle value, const char* name, Shape shape);
 Array<const std::int64_t> index_input(py::handle value, const char* name, Shape shape);
 

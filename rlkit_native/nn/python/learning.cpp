@@ -15,7 +15,8 @@ py::object scalar_array(double value) {
 
 py::tuple ppo_loss(py::handle log_prob_in, py::handle entropy_in, py::handle value_in,
                    py::handle old_log_prob_in, py::handle advantage_in, py::handle returns_in,
-                   double clip_range, double vf_coef, double ent_coef, bool normalize_advantage) {
+                   double clip_range, double vf_coef, double ent_coef, bool normalize_advantage,
+                   py::handle weight_in, py::handle policy_weight_in) {
   const Input log_prob = input(log_prob_in, "log_prob", {kAny});
   const Index batch = log_prob.rows();
   const Input entropy = input(entropy_in, "entropy", {batch});
@@ -23,12 +24,14 @@ py::tuple ppo_loss(py::handle log_prob_in, py::handle entropy_in, py::handle val
   const Input old_log_prob = input(old_log_prob_in, "old_log_prob", {batch});
   const Input advantage = input(advantage_in, "advantage", {batch});
   const Input returns = input(returns_in, "returns", {batch});
+  const Input weight = optional_input(weight_in, "weight", {batch});
+  const Input policy_weight = optional_input(policy_weight_in, "policy_weight", {batch});
   const Output d_log_prob = output({batch}), d_entropy = output({batch});
   const Output d_value = output({batch, 1});
   const PpoFigures figures = run(batch, [&] {
-    return nn::ppo_loss({log_prob, entropy, value, old_log_prob, advantage, returns},
-                        {clip_range, vf_coef, ent_coef, normalize_advantage},
-                        {d_log_prob, d_entropy, d_value});
+    return nn::ppo_loss(
+        {log_prob, entropy, value, old_log_prob, advantage, returns, weight, policy_weight},
+        {clip_range, vf_coef, ent_coef, normalize_advantage}, {d_log_prob, d_entropy, d_value});
   });
   return py::make_tuple(scalar_array(figures.loss),
                         py::make_tuple(figures.policy_loss, figures.value_loss, figures.entropy,
@@ -84,17 +87,41 @@ void polyak(py::handle target_in, py::handle source_in, float tau) {
   run(target.size() / 64, [&] { nn::polyak(target, source, tau); });
 }
 
-py::object gae(py::handle reward_in, py::handle value_in, py::handle next_value_in,
-               py::handle terminated_in, py::handle successor_in, double gamma, double lambda) {
-  const Input reward = input(reward_in, "reward", {kAny});
-  const Input value = input(value_in, "value", {reward.size()});
-  const Input next_value = input(next_value_in, "next_value", {reward.size()});
-  const auto terminated = bool_input(terminated_in, "terminated", {reward.size()});
-  const auto successor = index_input(successor_in, "successor", {reward.size()});
-  const Output advantage = output({reward.size()});
-  run(reward.size(),
-      [&] { nn::gae(reward, value, next_value, terminated, successor, gamma, lambda, advantage); });
+// The arrays that a Steps views.
+struct StepsInput {
+  StepsInput(py::handle reward_in, py::handle value_in, py::handle next_value_in,
+             py::handle terminated_in, py::handle successor_in)
+      : reward(input(reward_in, "reward", {kAny})),
+        value(input(value_in, "value", {size()})),
+        next_value(input(next_value_in, "next_value", {size()})),
+        terminated(bool_input(terminated_in, "terminated", {size()})),
+        successor(index_input(successor_in, "successor", {size()})) {}
+
+  Index size() const { return reward.size(); }
+  operator Steps() const { return {reward, value, next_value, terminated, successor}; }
+
+  Input reward, value, next_value;
+  Array<const std::uint8_t> terminated;
+  Array<const std::int64_t> successor;
+};
+
+py::object gae(py::handle reward, py::handle value, py::handle next_value, py::handle terminated,
+               py::handle successor, double gamma, double lambda) {
+  const StepsInput steps(reward, value, next_value, terminated, successor);
+  const Output advantage = output({steps.size()});
+  run(steps.size(), [&] { nn::gae(steps, gamma, lambda, advantage); });
   return advantage.object();
+}
+
+py::tuple vtrace(py::handle reward, py::handle value, py::handle next_value, py::handle terminated,
+                 py::handle successor, py::handle log_ratio_in, double gamma, double lambda,
+                 double rho_clip, double c_clip) {
+  const StepsInput steps(reward, value, next_value, terminated, successor);
+  const Input log_ratio = input(log_ratio_in, "log_ratio", {steps.size()});
+  const Output advantage = output({steps.size()}), target = output({steps.size()});
+  run(steps.size(),
+      [&] { nn::vtrace(steps, log_ratio, {gamma, lambda, rho_clip, c_clip}, advantage, target); });
+  return py::make_tuple(advantage.object(), target.object());
 }
 
 }  // namespace
@@ -103,7 +130,7 @@ void bind_learning(py::module_& module) {
   using namespace py::literals;
   module.def("ppo_loss", ppo_loss, "log_prob"_a, "entropy"_a, "value"_a, "old_log_prob"_a,
              "advantage"_a, "returns"_a, "clip_range"_a, "vf_coef"_a, "ent_coef"_a,
-             "normalize_advantage"_a);
+             "normalize_advantage"_a, "weight"_a = py::none(), "policy_weight"_a = py::none());
   module.def("q_target", q_target, "next_q"_a, "chooser"_a, "mask"_a, "reward"_a, "discount"_a);
   module.def("td_loss", td_loss, "q"_a, "action"_a, "target"_a, "weight"_a, "huber"_a);
   module.def("adam_step", adam_step, "params"_a, "grads"_a, "mean"_a, "square"_a, "step"_a, "lr"_a,
@@ -111,6 +138,8 @@ void bind_learning(py::module_& module) {
   module.def("polyak", polyak, "target"_a, "source"_a, "tau"_a);
   module.def("gae", gae, "reward"_a, "value"_a, "next_value"_a, "terminated"_a, "successor"_a,
              "gamma"_a, "lam"_a);
+  module.def("vtrace", vtrace, "reward"_a, "value"_a, "next_value"_a, "terminated"_a, "successor"_a,
+             "log_ratio"_a, "gamma"_a, "lam"_a, "rho_clip"_a, "c_clip"_a);
 }
 
 }  // namespace rlkit::nn::python
