@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from rlkit.agent import saving
-from rlkit.common.errors import EnvError, RlkitError, TrainingError
+from rlkit.common.errors import CheckpointError, RlkitError, StorageError
 from rlkit.common.schedules import value_at
 from rlkit.rollout import AsyncCollector
 from rlkit.rollout.collector import Explore
@@ -46,7 +46,9 @@ class Loop:
             self._begin()
             try:
                 self._steps(target, interrupts)
-            except (KeyboardInterrupt, SystemExit, EnvError, TrainingError) as error:
+            except (CheckpointError, StorageError):  # the last checkpoint is the one to trust
+                raise
+            except BaseException as error:
                 self._rescue(error)
                 raise
             self._finish()
@@ -65,7 +67,7 @@ class Loop:
     def _steps(self, target: int, interrupts: Interrupts) -> None:
         agent, clock, callbacks = self.agent, self.clock, self.callbacks
         collector, explore = agent._envs.collector(), agent.explorer()
-        collect, episodes, learn = collector.collect, collector.episodes, agent.learn
+        collect, episodes, absorb = collector.collect, collector.episodes, agent.absorb
         width, on_step = agent.num_envs, callbacks.handlers["on_step"]
         due = self._next_due()
         with _overlapping(agent, explore):
@@ -73,7 +75,7 @@ class Loop:
                 transitions = collect(explore)
                 agent._storage.store(transitions)
                 clock.steps += width
-                learn(transitions)
+                absorb(transitions)
                 if episodes:
                     self._count(episodes)
                 if on_step:

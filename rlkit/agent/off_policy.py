@@ -44,7 +44,7 @@ class OffPolicyAgent(Agent):
         """Takes one gradient step, and returns each row's absolute TD error.
 
         `batch.action` is in policy units, and `batch.reward` on the scale that the critic learns.
-        Pass `batch.obs` and `batch.next_obs` to `actor.features`: with a planner they are histories.
+        `batch.obs` and `batch.next_obs` are for `actor.features`: a planner makes them histories.
         """
         raise NotImplementedError
 
@@ -70,7 +70,7 @@ class OffPolicyAgent(Agent):
 
         return explore
 
-    def learn(self, transitions: Transitions) -> None:
+    def absorb(self, transitions: Transitions) -> None:
         options, now = self.options, self.clock.steps
         if options.normalize_obs:
             self.actor.inputs.observe(transitions.obs)

@@ -66,6 +66,9 @@ class OnPolicyAgent(Agent):
     Options: type[OnPolicyOptions] = OnPolicyOptions
     options: OnPolicyOptions
     default_num_envs = 8
+    _rollout: RolloutStorage  # the storage, unless that is a replay
+    _carried: Memory | None  # each env's memory where the rollout began
+    _version: np.ndarray  # how many rollouts the policy has learned from, once for each env
     slots = {slot: kind for slot, kind in Agent.slots.items() if slot != "scheduler"} | {
         "policy": Slot(ActorCritic),
         "distribution": Slot(Stochastic, lambda context: default_distribution(context.action)),
@@ -111,7 +114,7 @@ class OnPolicyAgent(Agent):
 
         return explore
 
-    def learn(self, transitions: Transitions) -> None:
+    def absorb(self, transitions: Transitions) -> None:
         if self._rollout is not self._storage:
             self._rollout.store(transitions)
         if len(self._rollout) < self._rollout_size:
@@ -155,9 +158,14 @@ class OnPolicyAgent(Agent):
 
     def _epochs(self, lesson: Lesson, steps: Steps, targets: Targets) -> None:
         rows, device = lesson.rows, self.device
-        columns = [rows.extras["sample"], targets.log_prob, targets.advantage, targets.returns]
+        columns: list[Any] = [
+            rows.extras["sample"],
+            targets.log_prob,
+            targets.advantage,
+            targets.returns,
+        ]
         columns += [rows.mask, lesson.weight, targets.policy_weight]
-        count = -(-np.count_nonzero(~lesson.lead_in) // self.options.batch_size)
+        count = -(-int(np.count_nonzero(~lesson.lead_in)) // self.options.batch_size)
         for _ in range(self.options.num_epochs):
             for chosen, obs in steps.pieces(count, self._rollout.rng):
                 taken = [c if c is None else to_tensor(c.take(chosen, 0), device) for c in columns]
@@ -167,7 +175,7 @@ class OnPolicyAgent(Agent):
 
     def _replay_needs(self) -> dict[str, Any]:
         floats, width = np.dtype(np.float32), self._envs.action.width
-        extras = {"sample": (floats, (width,)), "log_prob": (floats, ())}
+        extras: dict[str, Any] = {"sample": (floats, (width,)), "log_prob": (floats, ())}
         extras["version"] = np.dtype(np.int64), ()
         return {"extras": extras, "fresh_rows": (self.options.max_lag + 1) * self._rollout_size}
 
@@ -179,7 +187,7 @@ class OnPolicyAgent(Agent):
             self._carried = Memory(self.actor, self.num_envs) if self.actor.planner else None
         unfinished = list(self._rollout.contents()) if same_actor else []
         if isinstance(self._storage, RolloutStorage):
-            self._rollout: RolloutStorage = self._storage
+            self._rollout = self._storage
         elif not same_actor or self._rollout.context is not self._assembly.context:
             self._rollout = RolloutStorage().bind(self._assembly.context)
         if not len(self._rollout):

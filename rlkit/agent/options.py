@@ -78,6 +78,8 @@ def parse_options(owner: str, cls: type, given: Mapping[str, Any]) -> Any:
             if name == "n_steps":
                 meant = "num_steps" if "num_steps" in declared else "n_step"
             hint = suggest(meant, known, most=0) or f"Its options are {', '.join(declared)}."
+            if meant == "storage":
+                hint = "Give the storage its size: storage=UniformReplay(capacity=...)."
             raise ConfigError(f"{owner} has no option {name!r}. {hint}")
     options = cls(**check_options(owner, cls, given))
     if "num_eval_episodes" in given and not options.eval_every:

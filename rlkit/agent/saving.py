@@ -1,16 +1,18 @@
 """An agent as a checkpoint's header and state, and back. docs/checkpoints.md lists the parts."""
 
 import dataclasses
+import warnings
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import nn
 
-from rlkit.common.errors import CheckpointError
+from rlkit.common.errors import CheckpointError, RlkitWarning
 from rlkit.common.network import Network, to_tensors
 from rlkit.plugin import registry
 from rlkit.plugin.specs import module_to_json, to_json
+from rlkit.xploit.encoder import TorchEncoder
 from rlkit.xploit.storage import Replay
 
 if TYPE_CHECKING:
@@ -50,6 +52,7 @@ def state(agent: "Agent", replay: bool = True) -> dict[str, Any]:
         "last_evaluation": agent._last_evaluation,
         "masked": agent.actor.masked,
         "frozen": [name for name, p in agent.actor.named_parameters() if not p.requires_grad],
+        "layers": _own_layers(agent),
         "stats": agent._stats.state_dict(),
         "normalizer": agent.actor.inputs.statistics(),
         "reward_scale": agent._reward_scale.state_dict() if agent._reward_scale else None,
@@ -77,6 +80,14 @@ def state(agent: "Agent", replay: bool = True) -> dict[str, Any]:
 def restore(agent: "Agent", saved: Mapping[str, Any]) -> None:
     """Puts what `state` returned into an agent that was just built from its header."""
     _load_weights(agent.actor, saved["actor"])
+    layers, before = _own_layers(agent), saved["progress"]["layers"]
+    if layers != before:
+        warnings.warn(
+            f"The actor was saved with the layers {', '.join(before)}, but now "
+            f"has {', '.join(layers)}, so it may act differently.",
+            RlkitWarning,
+            stacklevel=3,
+        )
     frozen = set(saved["progress"]["frozen"])
     for name, parameter in agent.actor.named_parameters():
         parameter.requires_grad_(name not in frozen)
@@ -108,6 +119,13 @@ def restore(agent: "Agent", saved: Mapping[str, Any]) -> None:
     agent._envs.load_state_dict(saved["envs"])
     if saved["storage"] is not None:
         agent.storage.load_state_dict(saved["storage"])
+
+
+def _own_layers(agent: "Agent") -> list[str]:
+    """The classes of the layers in a plain torch encoder, which the user supplies again to load."""
+    wrappers = [part for part in agent.actor.modules() if isinstance(part, TorchEncoder)]
+    layers = [layer for wrapper in wrappers for layer in wrapper.module.modules()]
+    return [type(layer).__name__ for layer in layers if not list(layer.children())]
 
 
 def _load_weights(network: nn.Module, saved: Mapping[str, Any]) -> None:

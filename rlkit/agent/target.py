@@ -3,6 +3,7 @@
 import copy
 from typing import TYPE_CHECKING, Any
 
+import torch
 from torch import nn
 
 from rlkit.common.network import Lean
@@ -16,7 +17,8 @@ class Target(Lean):
         super().__init__()
         self._sources = list(sources.values())
         for name, source in sources.items():
-            setattr(self, name, copy.deepcopy(source).requires_grad_(False).eval())
+            with torch.no_grad():  # or the copy of a scripted module stays in torch's graph
+                setattr(self, name, copy.deepcopy(source).requires_grad_(False).eval())
         for parameter in self.parameters():
             parameter.grad = None
         self.refresh()

@@ -56,7 +56,7 @@ class Windows:
 
 def add_histories(batch: Batch, actor: Actor, replay: Replay) -> None:
     """Replaces a batch's observations with their histories."""
-    windows = Windows(actor, replay, batch.index.cpu().numpy(), replay.n_step)
+    windows = Windows(actor, replay, batch.index.cpu().numpy(), replay.inherited.get("n_step", 1))
     batch.obs, batch.next_obs = windows.at_start(batch.weight), windows.at_end()
 
 

@@ -53,7 +53,11 @@ class Callbacks:
     def _add(self, callback: Any) -> None:
         if isinstance(callback, Callback):
             for name in dir(callback):
-                if name.startswith("on_") and name not in _EVENTS:
+                if (
+                    name.lstrip("_").startswith("on_")
+                    and name not in _EVENTS
+                    and _idle(callback, name)
+                ):
                     raise ConfigError(
                         f"{type(callback).__name__}.{name} would never be called. "
                         f"{suggest(name, _EVENTS)}"
@@ -69,6 +73,12 @@ class Callbacks:
                 "A callback must be an instance of rlkit.Callback, or a function that takes the "
                 f"agent, but got {callback!r}."
             )
+
+
+def _idle(callback: Callback, name: str) -> bool:
+    """A private `_on_step` is a helper if the callback has any event, and a mistake if not."""
+    own = (getattr(type(callback), event) is not getattr(Callback, event) for event in _EVENTS)
+    return not name.startswith("_") or not any(own)
 
 
 def _takes_one_argument(function: Any) -> bool:

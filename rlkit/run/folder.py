@@ -2,6 +2,7 @@
 
 import math
 import re
+import shutil
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -126,6 +127,13 @@ class RunFolder:
             for folder in (target, target.parent, self.path):
                 disk.sync(folder)
             return target
+
+    def abandon(self) -> None:
+        """Removes the files of a run that never took a step."""
+        with self._held(), self._disk_errors():
+            shutil.rmtree(self.path / _CHECKPOINT, ignore_errors=True)
+            (self.path / METRICS).unlink(missing_ok=True)
+            self._checkpoint_id = None
 
     @contextmanager
     def _held(self, config: Any = None) -> Iterator[None]:

@@ -100,10 +100,7 @@ class Actor(Lean):
 
     def features(self, obs: Tree | History, body: nn.Module | None = None) -> Tensor:
         """What the heads see of a batch's raw `obs`. `body` may be a target's copy of this one."""
-        if type(obs) is History:
-            obs = obs.with_obs(self.inputs(obs.obs))
-        else:
-            obs = self.inputs(obs)
+        obs = obs.with_obs(self.inputs(obs.obs)) if type(obs) is History else self.inputs(obs)
         if body is not None:
             return body(obs)
         if not (self.trace.active and torch.is_grad_enabled()):

@@ -173,3 +173,39 @@ def test_a_run_that_died_goes_on_from_its_checkpoint_with_no_row_twice(tmp_path)
     resumed = rlkit.load(tmp_path)
     resumed.train(resumed.target_steps - resumed.steps)
     assert [row["steps"] for row in read_metrics(tmp_path)] == list(range(0, 71, 10))
+
+
+def test_what_is_frozen_stays_frozen(tmp_path):
+    agent = small(DQN, encoder="mlp")
+    agent.train(20)
+    agent.encoder.requires_grad_(False)
+    loaded = rlkit.load(agent.save(tmp_path))
+    agent.train(10)
+    loaded.train(10)
+    assert same(agent, loaded)
+
+
+def test_a_supplied_encoder_with_other_layers_gets_a_warning(tmp_path):
+    small(DQN, encoder=nn.Sequential(nn.Linear(4, 8), nn.ReLU())).save(tmp_path)
+    with pytest.warns(UserWarning, match="Linear, ReLU, but now has Linear, Tanh"):
+        rlkit.load(tmp_path, encoder=nn.Sequential(nn.Linear(4, 8), nn.Tanh()))
+
+
+def test_another_runs_checkpoint_is_not_overwritten(tmp_path):
+    small(DQN, run_dir=tmp_path).train(20)
+    with pytest.raises(rlkit.RlkitError, match="belongs to the run"):
+        small(PPO).save(tmp_path / "checkpoint")
+    assert rlkit.load(tmp_path).steps == 20
+
+
+def test_a_run_that_fails_at_its_first_step_leaves_its_folder_free(tmp_path):
+    with pytest.raises(rlkit.RlkitError, match="step 1"):
+        small(SAC, env_kwargs={"g": "abc"}, run_dir=tmp_path).train(5)
+    small(SAC, run_dir=tmp_path).train(5)
+    assert rlkit.load(tmp_path).steps == 5
+
+
+def test_an_error_in_a_callback_leaves_a_checkpoint(tmp_path):
+    with pytest.raises(ZeroDivisionError):
+        small(DQN, run_dir=tmp_path).train(50, callbacks=[lambda agent: 1 / (30 - agent.steps)])
+    assert rlkit.load(tmp_path).steps == 30

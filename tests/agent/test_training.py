@@ -268,3 +268,60 @@ def test_act_and_value_take_one_observation_or_a_batch():
         agent.act(np.zeros(4))
     with pytest.raises(SpaceError, match="mask needs Discrete"):
         agent.act(obs[0], mask=[1])
+
+
+@pytest.mark.parametrize("cls", [PPO, DQN])
+@pytest.mark.parametrize("move", [nn.Module.zero_grad, nn.Module.share_memory])
+def test_acting_follows_weights_that_move_during_training(cls, move):
+    moved, still = small(cls, lr=0.03), small(cls, lr=0.03)
+    moved.train(400, callbacks=[lambda agent: move(agent.actor) and None])
+    still.train(400)
+    assert same(moved, still)
+
+
+def test_a_gradient_hook_is_not_bypassed_by_a_kernel():
+    agent = small(DQN)
+    agent.train(20)
+    layer, calls = agent.policy.q.layers[0], []
+    layer.weight.register_hook(calls.append)
+    agent.train(5)
+    assert len(calls) == 5
+
+
+def test_a_thawed_parameter_takes_steps_of_the_learning_rate():
+    early, late = nn.Parameter(torch.zeros(1)), nn.Parameter(torch.zeros(1), requires_grad=False)
+    optimizer = small(DQN).adam(early, late, lr=0.01)
+    for step in range(320):
+        late.requires_grad_(step >= 300)
+        optimizer.minimize((early + 3 * late).sum())
+    assert late.item() == pytest.approx(-20 * 0.01, rel=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_a_scripted_module_works_as_an_encoder_with_a_target():
+    agent = small(DQN, encoder=torch.jit.script(nn.Linear(4, 8)))
+    start = agent.state_dict()
+    agent.train(20)
+    assert not torch.equal(agent.state_dict()["encoder.module.bias"], start["encoder.module.bias"])
+
+
+class _Sb3Style(rlkit.Callback):
+    def _on_step(self):
+        return False
+
+
+@pytest.mark.parametrize(
+    ("habit", "answer"),
+    [
+        (lambda agent: agent.learn(100), r"Use agent\.train"),
+        (lambda agent: agent.predict([0] * 4), r"Use agent\.act"),
+        (lambda agent: type(agent).load("saved"), r"Use rlkit\.load"),
+        (lambda agent: setattr(agent, "lr", 0.5), "would have no effect"),
+        (copy.deepcopy, r"Use save\(path\)"),
+        (lambda agent: DQN("CartPole-v1", buffer_size=10), "capacity="),
+        (lambda agent: agent.train(8, callbacks=[_Sb3Style()]), "_on_step would never be called"),
+    ],
+)
+def test_a_habit_from_another_library_gets_rlkits_way(habit, answer):
+    with pytest.raises(rlkit.RlkitError, match=answer):
+        habit(small(DQN))

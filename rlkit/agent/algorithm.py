@@ -1,0 +1,210 @@
+"""The side of an agent that an algorithm sees: what it fills in, and what it can use."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rlkit.agent.acting import Acting
+from rlkit.agent.assembly import Assembly, Slot
+from rlkit.agent.modes import Modes
+from rlkit.agent.optimizer import Adam
+from rlkit.agent.options import AgentOptions
+from rlkit.agent.target import Target
+from rlkit.common.codec import Leaves, Tree
+from rlkit.common.errors import ConfigError
+from rlkit.common.module import Clock
+from rlkit.common.network import to_tensor
+from rlkit.common.schedules import Schedule, value_at
+from rlkit.common.seeding import derive_seed
+from rlkit.common.transitions import Transitions
+from rlkit.rollout.collector import Explore
+from rlkit.run.stats import Stats
+from rlkit.xploit.actor import Actor
+from rlkit.xploit.encoder import Encoder, TorchEncoder, default_encoder
+from rlkit.xploit.memory import Memory
+from rlkit.xploit.planner import Planner, Plans
+from rlkit.xploit.scheduler import Scheduler
+
+
+class _InSlot:
+    """Reads the module in a slot. Assigning is refused, as it would skip `set`'s checks."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.slot = name
+
+    def __get__(self, agent: "Algorithm | None", owner: type) -> Any:
+        if agent is None:
+            return self
+        module = agent._assembly.modules.get(self.slot)
+        return module.module if type(module) is TorchEncoder else module
+
+    def __set__(self, agent: "Algorithm", value: Any) -> None:
+        raise ConfigError(f"agent.{self.slot} cannot be assigned. Use agent.set({self.slot}=...).")
+
+
+class Algorithm:
+    """The modules in their slots, and the hooks of the training loop. `Agent` adds the calls."""
+
+    Options: type[AgentOptions] = AgentOptions
+    options: AgentOptions
+    slots: ClassVar[dict[str, Slot]] = {
+        "encoder": Slot(Encoder, lambda context: default_encoder(context.obs)),
+        "planner": Slot(Planner, optional=True),
+        "scheduler": Slot(Scheduler, optional=True),
+    }
+    default_num_envs: ClassVar[int] = 1
+    kernels: ClassVar[tuple[str, ...]] = ("adam",)  # those that `update` uses, for `describe`
+
+    encoder, planner, policy, storage = _InSlot(), _InSlot(), _InSlot(), _InSlot()
+    scheduler, distribution, augmentation, reward = _InSlot(), _InSlot(), _InSlot(), _InSlot()
+    actor: Actor
+    # For asynchronous collection: what keeps the envs stepping while the agent learns, and the
+    # most rows that may be collected ahead of it.
+    _pump: Callable[[], object] | None = None
+    _backlog_limit: int = 1_024
+
+    clock: Clock
+    device: str
+    num_envs: int
+    seed: int
+    pretraining: bool
+    _assembly: Assembly
+    _modes: Modes
+    _stats: Stats
+    _storage: Any
+    _scheduler: Scheduler | None
+    _torch_state: Tensor
+
+    # What an algorithm fills in.
+
+    def setup(self) -> None:
+        """Makes optimisers and targets. It runs again when a network is swapped.
+
+        Each public attribute that is a torch module or parameter, or has a `state_dict`, is saved.
+        """
+        raise NotImplementedError
+
+    def check_options(self) -> None:
+        """Refuses options that cannot work together."""
+
+    def check_modules(self) -> None:
+        """Refuses, as training starts, what the modules that are set cannot give effect to."""
+        if self.pretraining and self.reward is None:
+            raise ConfigError("pretraining=True learns from a reward module, but none is set.")
+
+    def explorer(self) -> Explore:
+        """The function that chooses actions during one `train` call."""
+        raise NotImplementedError
+
+    def absorb(self, transitions: Transitions) -> None:
+        """Called once `transitions` are stored and counted, to make any updates that are due."""
+        raise NotImplementedError
+
+    def update(self, batch: Any) -> Any:
+        """Takes one gradient step."""
+        raise NotImplementedError
+
+    def estimate_value(self, obs: Tree, mask: Tensor | None) -> Tensor:
+        """The critic's value (B,) of raw observations under the current policy."""
+        raise NotImplementedError
+
+    # What an algorithm can use.
+
+    def adam(self, *parts: nn.Module | nn.Parameter, **options: Any) -> Adam:
+        """An optimiser for `parts`, by default with the agent's `lr` and `max_grad_norm`.
+
+        The one that trains the planner adds the planner's own loss to each that it minimises.
+        """
+        options = {"lr": self.options.lr, "max_grad_norm": self.options.max_grad_norm, **options}
+        optimizer = Adam(parts, clock=self.clock, **options)
+        if self.actor.planner is not None and optimizer.holds(self.actor.planner):
+            optimizer.extra_loss = self.actor.trace.take_loss
+        return optimizer
+
+    def now(self, value: float | Schedule) -> float:
+        """An option's value at this step."""
+        return value_at(value, self.clock.steps)
+
+    def record(self, **figures: float) -> None:
+        """Adds figures to the metrics, which show their means since the last row."""
+        self._stats.add(figures)
+        if self._scheduler and (loss := figures.get("policy_loss", figures.get("q_loss"))):
+            self._scheduler.record_update(loss)
+
+    # The inside.
+
+    def _installed(self, afresh: bool, same_actor: bool) -> None:
+        """Makes anew whatever state belonged to the modules that have gone."""
+        if not same_actor:
+            rng = np.random.default_rng(derive_seed(self.seed, "act"))
+            self._acting: Acting = Acting(self.actor, rng if afresh else self._acting.rng)
+            self._memory = Memory(self.actor, self.num_envs) if self.actor.planner else None
+
+    def _replay_needs(self) -> dict[str, Any]:
+        """The fields of `Context` that tell a replay what this algorithm needs of it."""
+        return {}
+
+    def _own_state(self) -> dict[str, Any]:
+        return {"memory": self._memory.state_dict() if self._memory else None}
+
+    def _load_own_state(self, state: Mapping[str, Any]) -> None:
+        if self._memory:
+            self._memory.load_state_dict(state["memory"])
+
+    def _update(self, batch: Any) -> tuple[Any, Plans | None]:
+        """Runs `update`. Returns its result, and the plans that it computed."""
+        trace = self.actor.trace
+        trace.active = True
+        self._modes.learning(True)
+        try:
+            result = self.update(batch)
+        finally:
+            self._modes.learning(False)
+            plans, trace.plans, trace.active = trace.plans, None, False
+        self.clock.updates += 1
+        if plans is not None and plans.figures:
+            self._stats.add(plans.figures)
+        if self._pump:
+            self._pump()
+        return result, plans
+
+    def _worth(self, obs: Leaves, mask: Any, first: np.ndarray, env: np.ndarray) -> np.ndarray:
+        """For a scheduler: the value of training envs that wait for an action."""
+        memory = self._memory
+        return self._estimate(
+            memory.history(obs, env, first) if memory else self.actor.tensors(obs), mask
+        )
+
+    def _estimate(self, obs: Any, mask: np.ndarray | None) -> np.ndarray:
+        with torch.no_grad():
+            allowed = None if mask is None else to_tensor(mask, self.device)
+            return self.estimate_value(obs, allowed).cpu().numpy()
+
+    def _learners(self) -> dict[str, Any]:
+        """What `setup` made that has state: optimisers, targets and extra parameters."""
+        return {
+            name: part
+            for name, part in vars(self).items()
+            if not name.startswith("_")
+            and name != "actor"
+            and (isinstance(part, nn.Parameter) or hasattr(part, "load_state_dict"))
+        }
+
+    @contextmanager
+    def _training(self, target: int) -> Iterator[None]:
+        """Gives dropout and the like the agent's own stream of torch's global generator."""
+        for part in self._learners().values():
+            if isinstance(part, Adam | Target):
+                part.refresh()
+        self.target_steps = target
+        with torch.random.fork_rng(devices=[]), torch.enable_grad(), self._modes.inference():
+            torch.set_rng_state(self._torch_state)
+            self._busy = True
+            try:
+                yield
+            finally:
+                self._busy, self._torch_state = False, torch.get_rng_state()
