@@ -4,7 +4,6 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from rlkit.common.errors import require
@@ -14,15 +13,13 @@ from rlkit.deploy.checksum import seal
 from rlkit.deploy.engine import BatchProfile, Runtime, find_builder
 from rlkit.deploy.graph import PolicyGraph
 from rlkit.deploy.paths import sidecar_of
-from rlkit.deploy.samples import plausible_masks, plausible_observations
+from rlkit.deploy.samples import trials
 from rlkit.deploy.session import import_onnxruntime
 from rlkit.deploy.signature import Signature
 from rlkit.deploy.tracing import trace
 from rlkit.deploy.verification import Verifier
 from rlkit.kernels import references
 from rlkit.xploit.actor import Actor
-
-_CHECKED_BATCHES = (1, 7, 56)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +40,7 @@ class OnnxExporter:
             require(package, "onnx")
         with references("the policy is being exported"), seeded(0), torch.no_grad():
             graph = PolicyGraph(actor, actor.masked if self.mask is None else self.mask)
-            verifier = Verifier(graph, _trial_feeds(graph), self.tolerance)
+            verifier = Verifier(graph, trials(graph.actor, graph.signature), self.tolerance)
             model = seal(trace(graph))
             verifier.check(model)
         return model, graph.signature
@@ -64,14 +61,3 @@ class EngineExporter(OnnxExporter):
         engine = builder.build(*self.convert(actor), batch)
         path.write_bytes(engine.plan)
         sidecar_of(path).write_text(json.dumps(engine.description, indent=2) + "\n")
-
-
-def _trial_feeds(graph: PolicyGraph) -> list[dict[str, np.ndarray]]:
-    signature, rng = graph.signature, np.random.default_rng(0)
-    return [
-        signature.feed(
-            plausible_observations(graph.actor.inputs, rng, rows),
-            plausible_masks(signature.action, rng, rows) if signature.masked else None,
-        )
-        for rows in _CHECKED_BATCHES
-    ]

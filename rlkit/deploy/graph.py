@@ -21,18 +21,23 @@ class PolicyGraph(nn.Module):
 
     def __init__(self, actor: Actor, masked: bool) -> None:
         super().__init__()
-        self.signature = Signature(actor.obs_codec.space, actor.action_codec.space, masked)
+        self.signature = Signature(
+            actor.obs_codec.space, actor.action_codec.space, masked, actor.memory_shapes
+        )
         self.actor = _cpu_copy(actor)
         self.actor.action_codec = _PortableActions(actor.action_codec.space)
         self.eval().requires_grad_(False)
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
-        signature = self.signature
-        mask = inputs[-1] if signature.masked else None
+        signature, leaves = self.signature, len(self.signature.obs.leaves)
+        named = {port.name: x for port, x in zip(signature.inputs, inputs, strict=True)}
         # TensorRT can do nothing with bytes but make them floats.
-        obs = [x.float() if x.dtype == torch.uint8 else x for x in inputs]
-        action = self.actor(signature.obs.unflatten(obs[: len(signature.obs.leaves)]), mask)
-        return tuple(signature.action.flatten(action))
+        floats = [x.float() if x.dtype == torch.uint8 else x for x in inputs[:leaves]]
+        obs, mask = signature.obs.unflatten(floats), named.get("mask")
+        if not signature.memory_shapes:
+            return tuple(signature.action.flatten(self.actor(obs, mask)))
+        action, memory = self.actor.step(obs, signature.memory_of(inputs), named["first"], mask)
+        return *signature.action.flatten(action), *(memory[x] for x in signature.memory_shapes)
 
 
 class _PortableTensors(Tensors):

@@ -12,25 +12,31 @@ from rlkit.common.options import Count, check_value
 from rlkit.deploy.checksum import CHECKSUM_KEY, is_intact
 from rlkit.deploy.paths import PathLike, as_path, sidecar_of
 from rlkit.deploy.session import OnnxSession, import_onnxruntime
-from rlkit.deploy.signature import METADATA_KEY, Signature
+from rlkit.deploy.signature import METADATA_KEY, Memory, Signature
 
 #: From a signature's inputs, by name, to its outputs, in order.
 Run: TypeAlias = Callable[[Mapping[str, np.ndarray]], Leaves]
 
 
 class DeployedPolicy:
-    """An exported policy, with the agent's `act`."""
+    """An exported policy, with the agent's `act`.
+
+    `memory` is what a planner has kept of each row's episode. Calls of `act` share it, so use one
+    object for each stream of observations.
+    """
 
     def __init__(self, signature: Signature, run: Run) -> None:
         self.signature, self._run = signature, run
         self.observation_space, self.action_space = signature.obs.space, signature.action.space
+        self.memory: Memory = {}
 
     def act(
         self, obs: Tree, *, first: Any = False, mask: Any = None, deterministic: bool = True
     ) -> Tree:
         """One raw observation, or a batch with one more leading axis, to what `env.step` takes.
 
-        `first` marks an episode's start, which changes nothing for a policy without memory.
+        `first` marks an episode's first observation, and clears the memory of that row. A call
+        that fails leaves the memory as it was.
         """
         signature = self.signature
         if not deterministic:
@@ -40,7 +46,7 @@ class DeployedPolicy:
             )
         leaves, batched = signature.obs.accept(obs)
         rows = len(leaves[0])
-        if not isinstance(first, bool) and np.shape(first) not in ((), (rows,)):
+        if not isinstance(first, bool) and not _are_flags(first, rows):
             raise SpaceError(f"first must be one bool, or {rows} of them, but got {first!r:.80}.")
         if mask is not None:
             mask = signature.action.accept_mask(mask, rows, batched)
@@ -49,20 +55,35 @@ class DeployedPolicy:
                     "A mask was given, but this file has no input for one. "
                     "Export it again with mask=True."
                 )
-        action = self._decide(leaves, mask)
+        action = self._decide(leaves, mask, first)
         return signature.action.unflatten(action) if batched else signature.action.row(action, 0)
 
-    def _decide(self, obs: Leaves, mask: np.ndarray | None) -> Leaves:
+    def _decide(self, obs: Leaves, mask: np.ndarray | None, first: Any) -> Leaves:
         signature = self.signature
         if not len(obs[0]):
             return [np.empty((0, *leaf.shape), leaf.dtype) for leaf in signature.action.leaves]
-        action = signature.restore(self._run(signature.feed(obs, mask)))
-        if fault := signature.action.find_fault(action):
+        outputs = self._run(signature.feed(obs, mask, first, self._memory_for(len(obs[0]), first)))
+        action, memory = signature.restore(outputs), signature.memory_of(outputs)
+        fault = signature.action.find_fault(action)
+        if fault or not all(np.isfinite(array).all() for array in memory.values()):
             raise ExportError(
-                f"The policy cannot act on this observation: {fault[1]}. "
+                "The policy cannot act on this observation: "
+                f"{fault[1] if fault else 'its memory would not be finite'}. "
                 "Check that the observation is on the scale that it was trained on."
             )
+        self.memory = memory
         return action
+
+    def _memory_for(self, rows: int, first: Any) -> Memory | None:
+        held = next(map(len, self.memory.values()), rows)
+        if held == rows:
+            return self.memory
+        if not np.all(first):
+            raise SpaceError(
+                f"This call has a batch of {rows}, but the memory is of a batch of {held}, so its "
+                "episodes cannot go on. Keep the batch size, or pass first=True to start afresh."
+            )
+        return None
 
     def __repr__(self) -> str:
         return f"DeployedPolicy({self.signature.obs} -> {self.signature.action})"
@@ -101,6 +122,14 @@ def load(path: PathLike, *, threads: int = 1, checksum: bool = True) -> Deployed
             "Export it again, and keep the names if you edit it."
         )
     return DeployedPolicy(signature, session.run)
+
+
+def _are_flags(first: Any, rows: int) -> bool:
+    try:
+        flags = np.asarray(first)
+    except ValueError:  # ragged
+        return False
+    return flags.shape in ((), (rows,)) and flags.dtype.kind in "biuf"
 
 
 def _read(path: Path) -> bytes:

@@ -1,9 +1,9 @@
 """What an exported file says about itself: its spaces, its inputs and outputs, and versions."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from gymnasium import spaces
@@ -14,9 +14,13 @@ from rlkit.common.errors import ConfigError, ExportError
 from rlkit.common.leaf import Leaf
 from rlkit.common.version import __version__
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # added memory; a file without any is still written as 1
 METADATA_KEY = "rlkit"
 BATCH = "batch"
+_STATE, _NEXT_STATE = "state.", "next_state."
+
+#: What a planner carries from one step to the next, by name, with a leading batch axis.
+Memory: TypeAlias = dict[str, np.ndarray]
 
 
 def portable(dtype: np.dtype) -> np.dtype:
@@ -48,10 +52,15 @@ class Signature:
     """The ports of a policy's graph, and how the values of its spaces pass through them."""
 
     def __init__(
-        self, observation_space: spaces.Space, action_space: spaces.Space, masked: bool
+        self,
+        observation_space: spaces.Space,
+        action_space: spaces.Space,
+        masked: bool,
+        memory_shapes: Mapping[str, Sequence[int]],
     ) -> None:
         self.obs, self.action = Codec(observation_space), ActionCodec(action_space)
         self.masked = masked
+        self.memory_shapes = {name: tuple(map(int, shape)) for name, shape in memory_shapes.items()}
         if masked and not self.action.mask_width:
             raise ConfigError(
                 f"mask=True needs Discrete or MultiDiscrete actions, but they are {self.action}. "
@@ -61,23 +70,42 @@ class Signature:
         if masked:
             self.inputs.append(Port("mask", np.dtype(bool), (self.action.mask_width,)))
         self.outputs = [Port.of(leaf) for leaf in self.action.leaves]
+        if self.memory_shapes:
+            self.inputs.append(Port("first", np.dtype(bool), ()))
+        for name, shape in self.memory_shapes.items():
+            self.inputs.append(Port(_STATE + name, np.dtype(np.float32), shape))
+            self.outputs.append(Port(_NEXT_STATE + name, np.dtype(np.float32), shape))
 
-    def feed(self, obs: Leaves, mask: np.ndarray | None) -> dict[str, np.ndarray]:
-        """A batch as the graph's inputs, by name. With no mask, every action is allowed."""
+    def feed(
+        self, obs: Leaves, mask: np.ndarray | None, first: Any = False, memory: Memory | None = None
+    ) -> dict[str, np.ndarray]:
+        """A batch as the graph's inputs, by name.
+
+        With no mask, every action is allowed. With no memory, every episode starts here.
+        """
+        rows, arrays = len(obs[0]), list(obs)
         if self.masked:
-            everything = (len(obs[0]), self.action.mask_width)
-            obs = [*obs, np.ones(everything, bool) if mask is None else mask]
-        pairs = zip(self.inputs, obs, strict=True)
+            arrays.append(np.ones((rows, self.action.mask_width), bool) if mask is None else mask)
+        if self.memory_shapes:
+            arrays.append(np.full(rows, first, bool))
+        for name, shape in self.memory_shapes.items():
+            arrays.append(memory[name] if memory else np.zeros((rows, *shape), np.float32))
+        pairs = zip(self.inputs, arrays, strict=True)
         return {port.name: array.astype(port.dtype, copy=False) for port, array in pairs}
 
     def restore(self, outputs: Sequence[np.ndarray]) -> Leaves:
-        """The graph's outputs in the action space's own dtypes."""
-        pairs = zip(self.action.leaves, outputs, strict=True)
+        """The action among the graph's outputs, in its space's own dtypes."""
+        pairs = zip(self.action.leaves, outputs, strict=False)
         return [array.astype(leaf.dtype, copy=False) for leaf, array in pairs]
+
+    def memory_of(self, ports: Sequence[Any]) -> dict[str, Any]:
+        """The memory among the graph's inputs or outputs, where it comes last."""
+        start = len(ports) - len(self.memory_shapes)
+        return dict(zip(self.memory_shapes, ports[start:], strict=True))
 
     def to_json(self) -> dict[str, Any]:
         return {
-            "format_version": FORMAT_VERSION,
+            "format_version": FORMAT_VERSION if self.memory_shapes else 1,
             "rlkit_version": __version__,
             "observation_space": space_to_json(self.obs.space),
             "action_space": space_to_json(self.action.space),
@@ -93,8 +121,20 @@ class Signature:
             if data["format_version"] <= FORMAT_VERSION:
                 both = (space_from_json(data[key]) for key in ("observation_space", "action_space"))
                 masked = any(port["name"] == "mask" for port in data["inputs"])
-                return cls(next(both), next(both), masked)
-        except (ArithmeticError, AssertionError, LookupError, TypeError, ValueError) as error:
+                memory_shapes = {
+                    port["name"].removeprefix(_STATE): port["shape"][1:]
+                    for port in data["inputs"]
+                    if port["name"].startswith(_STATE)
+                }
+                return cls(next(both), next(both), masked, memory_shapes)
+        except (
+            ArithmeticError,
+            AssertionError,
+            AttributeError,
+            LookupError,
+            TypeError,
+            ValueError,
+        ) as error:
             raise ExportError(
                 f"{source} is damaged: its description cannot be read ({error!r}). "
                 "Copy or export it again."

@@ -12,6 +12,7 @@ from rlkit.common.codec import Leaves
 from rlkit.common.errors import ExportError
 from rlkit.common.leaf import Leaf
 from rlkit.deploy.graph import PolicyGraph
+from rlkit.deploy.samples import Step
 from rlkit.deploy.session import OnnxSession
 
 _UNBOUNDED = 1e9
@@ -24,7 +25,7 @@ class _Answer:
 
     feed: dict[str, np.ndarray]
     params: Tensor  # the policy's output, from which the distribution chose
-    action: Leaves
+    outputs: Leaves  # the action, then the next memory
 
     @property
     def finite(self) -> np.ndarray:
@@ -36,14 +37,14 @@ class Verifier:
     """Records the actor's answers at once, before tracing can touch the graph's state.
 
     A continuous action must agree to `tolerance` of its range. A choice must be equal, unless a
-    change of `tolerance` of its size to the policy's output would make it so: a near-tie.
+    change of `tolerance` of its size to the policy's output would make it so: a near-tie. Memory
+    must agree to `tolerance` of its size. The file is given the actor's memory at each step, so
+    that a near-tie does not make the two part ways.
     """
 
-    def __init__(
-        self, graph: PolicyGraph, feeds: list[dict[str, np.ndarray]], tolerance: float
-    ) -> None:
+    def __init__(self, graph: PolicyGraph, trials: list[list[Step]], tolerance: float) -> None:
         self._graph, self._tolerance = graph, tolerance
-        self._answers = [self._ask(feed) for feed in feeds]
+        self._answers = [answer for steps in trials for answer in self._play(steps)]
         if not any(answer.finite.any() for answer in self._answers):
             raise ExportError(
                 "The policy's output is not finite, so there is nothing worth exporting. "
@@ -69,6 +70,23 @@ class Verifier:
                     f"only rounding, raise tolerance, which is {self._tolerance:g}."
                 )
 
+    def _play(self, steps: list[Step]) -> Iterator[_Answer]:
+        signature, memory = self._graph.signature, None
+        for step in steps:
+            answer = self._ask(signature.feed(*step, memory))
+            memory = signature.memory_of(answer.outputs)
+            self._check_shapes(memory, len(step.first))
+            yield answer
+
+    def _check_shapes(self, memory: dict[str, np.ndarray], rows: int) -> None:
+        for name, shape in self._graph.signature.memory_shapes.items():
+            if memory[name].shape != (rows, *shape) or memory[name].dtype != np.float32:
+                raise ExportError(
+                    f"The planner's memory {name!r} is {memory[name].dtype} of shape "
+                    f"{memory[name].shape}, but must be float32 of shape {(rows, *shape)}. "
+                    "Make its step and its memory_shapes agree."
+                )
+
     def _ask(self, feed: dict[str, np.ndarray]) -> _Answer:
         params: list[Tensor] = []
 
@@ -77,18 +95,19 @@ class Verifier:
 
         try:
             with self._graph.actor.distribution.register_forward_pre_hook(record):
-                action = self._graph(*map(torch.tensor, feed.values()))
+                outputs = self._graph(*map(torch.tensor, feed.values()))
         except Exception as error:
             rows = len(next(iter(feed.values())))
             raise ExportError(
                 f"The actor cannot be exported, because on the CPU it fails on a batch of {rows}: "
                 f"{error!r:.300}. Its modules must take any batch size, on any device."
             ) from error
-        return _Answer(feed, params[0], [leaf.numpy() for leaf in action])
+        return _Answer(feed, params[0], [output.numpy() for output in outputs])
 
     def _mismatches(self, answer: _Answer, result: Leaves) -> Iterator[str]:
-        for index, leaf in enumerate(self._graph.signature.action.leaves):
-            expected, found = answer.action[index], result[index]
+        signature, same_choices = self._graph.signature, answer.finite
+        for index, leaf in enumerate(signature.action.leaves):
+            expected, found = answer.outputs[index], result[index]
             if (found.shape, found.dtype) != (expected.shape, expected.dtype):
                 yield f"{leaf.key} is {found.dtype} of shape {found.shape}, which is not {leaf}"
                 continue
@@ -99,6 +118,24 @@ class Verifier:
                 near = (nudged[index][:, *within] for nudged in self._nudged_actions(answer, row))
                 if answer.finite[row] and (continuous or not any(found[where] in n for n in near)):
                     yield f"{leaf.key} is {found[where]!s}, not {expected[where]!s}"
+                same_choices[row] = False  # the memory holds the action, so it may differ too
+        for index in range(len(signature.action.leaves), len(signature.outputs)):
+            name = signature.outputs[index].name
+            yield from self._memory_mismatches(
+                name, answer.outputs[index], result[index], same_choices
+            )
+
+    def _memory_mismatches(
+        self, name: str, expected: np.ndarray, found: np.ndarray, rows: np.ndarray
+    ) -> Iterator[str]:
+        if found.shape != expected.shape:
+            yield f"{name} has shape {found.shape}, not {expected.shape}"
+            return
+        for ours, theirs in zip(expected[rows], found[rows], strict=True):
+            margin = self._tolerance * np.abs(ours[np.isfinite(ours)]).max(initial=1)
+            differs = ~np.isclose(theirs, ours, rtol=0, atol=margin, equal_nan=True)
+            if differs.any():
+                yield f"{name} holds {theirs[differs][0]!s}, not {ours[differs][0]!s}"
 
     def _close(self, leaf: Leaf, expected: np.ndarray, found: np.ndarray) -> np.ndarray:
         low, high = (b.astype(float).clip(-_UNBOUNDED, _UNBOUNDED) for b in (leaf.low, leaf.high))

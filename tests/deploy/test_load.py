@@ -64,6 +64,7 @@ def test_an_empty_batch_gives_no_actions(far_pendulum):
         ([0, np.nan, 0, 0], {}, SpaceError, "obs holds nan"),
         ("left", {}, SpaceError, "obs must be an array"),
         (np.zeros((2, 4)), {"first": [True] * 3}, SpaceError, "first must be one bool, or 2"),
+        (np.zeros(4), {"first": "no"}, SpaceError, "first must be one bool"),
         (np.zeros(4), {"mask": [1, 0]}, ConfigError, "Export it again with mask=True"),
         (np.zeros(4), {"deterministic": False}, ConfigError, "only the best action"),
     ],
@@ -120,7 +121,7 @@ def test_a_file_edited_on_purpose_loads_without_its_checksum(cartpole, edited):
     ("edit", "message"),
     [
         (lambda model, _: model.ClearField("metadata_props"), "rlkit did not export it"),
-        (lambda _, data: data.update(format_version=2), "has format 2.*Upgrade rlkit-core"),
+        (lambda _, data: data.update(format_version=3), "has format 3.*Upgrade rlkit-core"),
         (lambda _, data: data.pop("action_space"), "its description cannot be read"),
         (lambda _, data: data["inputs"].append({"name": "mask"}), "but describes"),
     ],

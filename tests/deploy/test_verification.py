@@ -8,7 +8,7 @@ from onnx import helper, numpy_helper
 
 from rlkit.common.errors import ExportError
 from rlkit.deploy.graph import PolicyGraph
-from rlkit.deploy.samples import plausible_masks, plausible_observations
+from rlkit.deploy.samples import Step, plausible_masks, plausible_observations
 from rlkit.deploy.verification import Verifier
 from tests.deploy.support import untrained
 
@@ -19,7 +19,8 @@ def check(space, params, answer, mask=None):
     with torch.no_grad():
         agent.policy.actor.layers[-1].bias[:] = torch.tensor(params)
         graph = PolicyGraph(agent.actor, masked=mask is not None)
-        feed = graph.signature.feed(obs, np.array([mask], bool))
+        step = Step(obs, np.array([mask], bool), np.ones(1, bool))
+        feed = graph.signature.feed(*step)
         dtype = graph.signature.outputs[0].dtype
         constant = numpy_helper.from_array(np.array([answer], dtype), "action")
         inputs = [
@@ -31,7 +32,7 @@ def check(space, params, answer, mask=None):
             helper.make_graph([], "constant", inputs, [output], [constant]),
             opset_imports=[helper.make_opsetid("", 18)],
         )
-        Verifier(graph, [feed], tolerance=1e-4).check(model.SerializeToString())
+        Verifier(graph, [[step]], tolerance=1e-4).check(model.SerializeToString())
 
 
 def test_a_choice_may_differ_only_at_a_near_tie():

@@ -103,7 +103,7 @@ def test_a_wrong_shape_is_refused(name):
         for changed in each_array_changed(arguments, change):
             if name == "td_loss" and changed[0].shape == (5, 2):
                 continue  # nothing else gives the number of actions
-            if name == "moving_average" and changed[0].shape == (4, 3):
+            if name == "moving_average" and changed[0].shape[1:] == (3,) == changed[1].shape:
                 continue  # nor the number of plans
             with pytest.raises(ValueError, match=r"shape|columns"):
                 kernel(*changed)
