@@ -64,7 +64,7 @@ def _code(row: bytes) -> bytes:
     high, low, place = _tables(len(ids))
     words = high[ids // _BASE] * low[ids % _BASE] * (ids > 0)[:, None]
     sums = np.concatenate([words.sum(0), (words * place).sum(0)])
-    return (sums * np.float32(_SCALE / max(np.count_nonzero(ids), 1) ** 0.5)).tobytes()
+    return (sums * np.float32(_SCALE / max(int(np.count_nonzero(ids)), 1) ** 0.5)).tobytes()
 
 
 @cache

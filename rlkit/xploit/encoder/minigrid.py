@@ -20,6 +20,9 @@ from rlkit.xploit.encoder.mnih_cnn import MnihCnnEncoder
 
 _CODES = (32, 16, 4)  # how many objects, colours and states are told apart
 _STRIDES = (_CODES[1] * _CODES[2], _CODES[2], 1)
+# Adam moves each weight by about lr, and a hundred flags that are on together add those moves up.
+# Small flags with large weights give the same features, and steps that keep a learned policy.
+_FLAG = 0.125
 
 
 class MiniGridEncoder(Encoder):
@@ -57,15 +60,15 @@ class MiniGridEncoder(Encoder):
         repeats = {("mission", frame) for frame in range(self._frames - 1)}
         self._others = [i for i, x in enumerate(leaves) if x is not grid and x.path not in repeats]
         self._unscale = max(int(grid.high.max()), 1)
-        self.register_buffer("cells", torch.from_numpy(_cell_table()), persistent=False)
+        self.register_buffer("cells", torch.from_numpy(_cell_table() * _FLAG), persistent=False)
         self._width = math.prod(grid.shape[-3:-1]) * self.cells.shape[1]
         activation = self.config["activation"] or context.options.get("activation", "relu")
         others = sum(math.prod(leaves[index].float_shape) for index in self._others)
         joined = self._frames * self.grid_dim + others
         self.grid = Mlp((self._width, self.grid_dim), activation, activate_last=True)
         self.mix = Mlp((joined, self.feature_dim), activation, activate_last=True)
-        for layer in (self.grid, self.mix):
-            layer.orthogonal(last_gain=2**0.5)
+        self.grid.orthogonal(last_gain=1 / _FLAG)
+        self.mix.orthogonal(last_gain=1)
 
     def forward(self, obs: Tree) -> Tensor:
         leaves = self.context.obs.flatten(obs)
