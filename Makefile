@@ -35,6 +35,7 @@ wheel-smoke: setup
 bench: .venv/.bench
 	$(BIN)/python hub/benchmarks/speed.py
 	$(BIN)/python hub/benchmarks/replay.py
+	$(BIN)/python hub/benchmarks/hot_cold.py
 
 learning: setup
 	$(BIN)/python hub/benchmarks/learning.py --results runs/learning-$(shell git describe --always --dirty).jsonl

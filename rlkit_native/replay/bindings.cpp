@@ -14,6 +14,10 @@ void bind_replay(pybind11::module_ module) {
   replay::bind_ring(module);
   replay::bind_sum_tree(module);
   replay::bind_screen(module);
+  replay::bind_scores(module);
+#if defined(RLKIT_COLD_FILES)
+  replay::bind_cold(module);
+#endif
 }
 
 }  // namespace rlkit

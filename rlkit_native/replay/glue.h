@@ -5,9 +5,11 @@
 #include <pybind11/stl.h>
 
 #include <mutex>
+#include <optional>
+#include <tuple>
 #include <vector>
 
-#include "replay/common.h"
+#include "replay/records.h"
 
 namespace rlkit::replay {
 
@@ -17,6 +19,27 @@ using Shape = std::vector<py::ssize_t>;
 void bind_ring(py::module_& module);
 void bind_sum_tree(py::module_& module);
 void bind_screen(py::module_& module);
+void bind_scores(py::module_& module);
+void bind_cold(py::module_& module);
+
+using Group = std::vector<std::tuple<py::dtype, Shape, std::size_t>>;  // dtype, shape, depth
+
+inline std::vector<Column> columns_of(const Group& group) {
+  std::vector<Column> columns;
+  for (const auto& [dtype, shape, depth] : group) {
+    require(std::string_view("biuf").find(dtype.kind()) != std::string_view::npos,
+            "A column must hold numbers.");
+    py::ssize_t bytes = dtype.itemsize();
+    for (py::ssize_t length : shape) {
+      require(length > 0 && length <= INT32_MAX / bytes, "A column must be from 1 byte to 2 GB.");
+      bytes *= length;
+    }
+    columns.push_back({static_cast<std::size_t>(bytes), depth});
+  }
+  return columns;
+}
+
+inline constexpr std::size_t kRealWork = std::size_t{1} << 17;  // bytes; worth releasing the GIL
 
 // An object that Python threads take turns with.
 template <typename T>
@@ -29,7 +52,6 @@ class Shared {
   // keeps the GIL, as getting it back can take milliseconds. Nobody waits for the lock with it.
   template <typename Work>
   auto run(std::size_t bytes, Work work) {
-    constexpr std::size_t kRealWork = std::size_t{1} << 17;
     if (bytes < kRealWork) {
       if (std::unique_lock lock(mutex_, std::try_to_lock); lock) return work(object_);
     }

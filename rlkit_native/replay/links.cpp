@@ -5,7 +5,7 @@ namespace rlkit::replay {
 Links::Links(std::int64_t capacity) : capacity_(checked_capacity(capacity)), links_(capacity) {}
 
 bool Links::is_open(Serial last) const {
-  return last >= 0 && added_ - last < capacity_ && !at(last).terminated && !at(last).truncated;
+  return last >= start_ && added_ - last < capacity_ && !at(last).terminated && !at(last).truncated;
 }
 
 void Links::append(const Link& link) {
@@ -69,17 +69,9 @@ void Links::read(std::span<const Serial> serials, Link* out) const {
   }
 }
 
-void Links::restore(Serial added, std::span<const Link> links) {
-  const std::int64_t count = std::ssize(links);
-  require(added >= 0 && added < kMaxSerial && count == std::min(added, capacity_),
-          "The number of links does not fit the ring.");
-  for (std::int64_t i = 0; i < count; ++i) {
-    const Link& link = links[i];
-    require(link.next >= 0 && link.next < count - i && link.previous >= 0 && link.previous <= i,
-            "A link points outside the rows held.");
-  }
-  added_ = added;
-  for (std::int64_t i = 0; i < count; ++i) at(oldest() + i) = links[i];
+void Links::drop_before(Serial serial) {
+  start_ = std::max(start_, serial);
+  added_ = std::max(added_, serial);
 }
 
 }  // namespace rlkit::replay

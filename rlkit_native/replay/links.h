@@ -21,7 +21,7 @@ class Links {
 
   std::int64_t capacity() const { return capacity_; }
   Serial added() const { return added_; }
-  std::int64_t size() const { return std::min(added_, capacity_); }
+  std::int64_t size() const { return std::min(added_ - start_, capacity_); }
   Serial oldest() const { return added_ - size(); }
 
   // Whether the row that comes next could continue `last`: it will still be held, and did not end.
@@ -41,13 +41,14 @@ class Links {
 
   // Copies links out. None of them points to a row that has been overwritten.
   void read(std::span<const Serial> serials, Link* out) const;
-  void restore(Serial added, std::span<const Link> links);
+  // Drops the rows before `serial`. If that is past the newest, the next row is `serial`.
+  void drop_before(Serial serial);
 
  private:
   Link& at(Serial serial) const { return links_[serial % capacity_]; }
 
   std::int64_t capacity_;
-  Serial added_ = 0;
+  Serial start_ = 0, added_ = 0;
   Pages<Link> links_;
 };
 

@@ -5,6 +5,7 @@
 
 #if defined(__linux__)
 #include <sys/mman.h>
+#include <unistd.h>
 #endif
 
 namespace rlkit::replay {
@@ -25,6 +26,12 @@ void* reserve_pages(std::size_t bytes, PageSize size) {
 
 void release_pages(void* start, std::size_t bytes) { munmap(start, bytes); }
 
+void discard_pages(void* start, std::size_t bytes) {
+  const std::uintptr_t page = sysconf(_SC_PAGESIZE), at = reinterpret_cast<std::uintptr_t>(start);
+  const std::uintptr_t first = (at + page - 1) / page * page, stop = (at + bytes) / page * page;
+  if (first < stop) madvise(reinterpret_cast<void*>(first), stop - first, MADV_DONTNEED);
+}
+
 #else
 
 void* reserve_pages(std::size_t bytes, PageSize) {
@@ -34,6 +41,8 @@ void* reserve_pages(std::size_t bytes, PageSize) {
 }
 
 void release_pages(void* start, std::size_t) { std::free(start); }
+
+void discard_pages(void*, std::size_t) {}
 
 #endif
 

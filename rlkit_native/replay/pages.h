@@ -14,6 +14,8 @@ enum class PageSize { kSmall, kHugeOnceLarge };
 
 void* reserve_pages(std::size_t bytes, PageSize size);  // throws std::bad_alloc
 void release_pages(void* start, std::size_t bytes);
+// Gives the whole pages in a range back to the system, where it can. Their contents are lost.
+void discard_pages(void* start, std::size_t bytes);
 
 // An array of `count` values for which all-zero bytes are valid.
 template <typename T>

@@ -9,13 +9,6 @@ namespace {
 
 constexpr std::size_t kCacheLine = 64;
 
-// Records have no padding, so ids may be unaligned.
-FrameId id_at(const std::byte* ids, std::size_t j) {
-  FrameId id;
-  std::memcpy(&id, ids + j * sizeof id, sizeof id);
-  return id;
-}
-
 void set_id(std::byte* ids, std::size_t j, FrameId id) {
   std::memcpy(ids + j * sizeof id, &id, sizeof id);
 }
@@ -66,33 +59,30 @@ std::vector<Column> Layout::columns() const {
   return all;
 }
 
-Records::Records(const Layout& layout, std::int64_t capacity)
-    : capacity_(checked_capacity(capacity)),
-      split_(layout.split()),
-      fields_(place(layout)),
-      data_(capacity * record_bytes_) {
-  for (std::size_t leaf = 0; leaf < layout.obs.size(); ++leaf) {
-    Field &obs = fields_[leaf], &next_obs = fields_[split_ + leaf];
-    if (obs.depth == 0) continue;
-    obs.pool = next_obs.pool = stacks_.size();
-    stacks_.push_back(
-        {leaf, obs.depth, obs.offset, next_obs.offset, FramePool(obs.bytes / obs.depth)});
-  }
-}
-
-std::vector<Records::Field> Records::place(const Layout& layout) {
+Format::Format(const Layout& layout) : split(layout.split()) {
   require(!layout.obs.empty(), "A row needs an observation.");
   for (const auto* group : {&layout.before, &layout.after}) {
     for (const Column& column : *group) require(column.depth == 0, "Only observations are pooled.");
   }
-  std::vector<Field> fields;
   for (const auto [bytes, depth] : layout.columns()) {
     require(bytes > 0 && (depth == 0 || bytes % depth == 0), "A column must be whole frames.");
-    fields.push_back({bytes, depth, record_bytes_, 0});
-    record_bytes_ += depth == 0 ? bytes : depth * sizeof(FrameId);
-    require(record_bytes_ <= INT32_MAX, "A row's record must be under 2 GB.");
+    fields.push_back({bytes, depth, record_bytes, 0});
+    record_bytes += depth == 0 ? bytes : depth * sizeof(FrameId);
+    require(record_bytes <= INT32_MAX, "A row's record must be under 2 GB.");
   }
-  return fields;
+  for (std::size_t leaf = 0, pools = 0; leaf < layout.obs.size(); ++leaf) {
+    if (fields[leaf].depth != 0) fields[leaf].pool = fields[split + leaf].pool = pools++;
+  }
+}
+
+Records::Records(const Layout& layout, std::int64_t capacity)
+    : capacity_(checked_capacity(capacity)), format_(layout), data_(capacity * record_bytes()) {
+  for (std::size_t leaf = 0; leaf < layout.obs.size(); ++leaf) {
+    const Field &obs = format_.fields[leaf], &next_obs = format_.fields[format_.split + leaf];
+    if (obs.depth == 0) continue;
+    stacks_.push_back(
+        {leaf, obs.depth, obs.offset, next_obs.offset, FramePool(obs.bytes / obs.depth)});
+  }
 }
 
 std::vector<std::size_t> Records::frame_bytes() const {
@@ -104,19 +94,17 @@ std::vector<std::size_t> Records::frame_bytes() const {
 void Records::append(Sources columns, std::size_t row, Serial last) {
   for (Stacks& stacks : stacks_) stacks.pool.reserve(2 * stacks.depth);
   std::byte* record = at(added_);
-  const bool has_last = last >= 0 && added_ - last < capacity_;
+  const bool has_last = last >= start_ && added_ - last < capacity_;
+  if (added_ - start_ >= capacity_) release_frames(record);
   for (auto& [leaf, depth, obs, next_obs, pool] : stacks_) {
-    for (std::size_t j = 0; added_ >= capacity_ && j < depth; ++j) {
-      pool.release(id_at(record + obs, j));
-      pool.release(id_at(record + next_obs, j));
-    }
-    const std::size_t start = row * fields_[leaf].bytes;
+    const std::size_t start = row * format_.fields[leaf].bytes;
     const std::byte* seen = has_last ? at(last) + next_obs : nullptr;
     share(pool, columns[leaf] + start, depth, seen, {0}, record + obs);
-    share(pool, columns[split_ + leaf] + start, depth, record + obs, {1, 0}, record + next_obs);
+    share(pool, columns[format_.split + leaf] + start, depth, record + obs, {1, 0},
+          record + next_obs);
   }
-  for (std::size_t c = 0; c < fields_.size(); ++c) {
-    const Field& field = fields_[c];
+  for (std::size_t c = 0; c < format_.fields.size(); ++c) {
+    const Field& field = format_.fields[c];
     if (field.depth == 0) copy(record + field.offset, columns[c] + row * field.bytes, field.bytes);
   }
   ++added_;
@@ -125,17 +113,17 @@ void Records::append(Sources columns, std::size_t row, Serial last) {
 void Records::gather(std::span<const Serial> first, std::span<const Serial> last,
                      Targets columns) const {
   std::vector<const std::byte*> records;
-  for (std::size_t c = 0; c < fields_.size(); ++c) {
+  for (std::size_t c = 0; c < columns.size(); ++c) {
     if (c == 0) locate(first, records);
-    if (c == split_ && !std::ranges::equal(first, last)) locate(last, records);
-    read(fields_[c], records, columns[c]);
+    if (c == format_.split && !std::ranges::equal(first, last)) locate(last, records);
+    read(format_.fields[c], records, columns[c]);
   }
 }
 
 // Finds each row's record, or null, and asks for all of them at once so that the misses overlap.
 void Records::locate(std::span<const Serial> serials,
                      std::vector<const std::byte*>& records) const {
-  const std::size_t ahead = std::min(record_bytes_, 8 * kCacheLine);
+  const std::size_t ahead = std::min(record_bytes(), 8 * kCacheLine);
   records.assign(serials.size(), nullptr);
   for (std::size_t i = 0; i < serials.size(); ++i) {
     if (serials[i] < oldest()) continue;
@@ -166,16 +154,16 @@ void Records::read(const Field& field, std::span<const std::byte* const> records
 Packed Records::pack(std::span<const Serial> serials) const {
   check_serials(serials, oldest(), added_);
   Packed packed;
-  packed.records.reserve(serials.size() * record_bytes_);
+  packed.records.reserve(serials.size() * record_bytes());
   for (Serial serial : serials) {
-    packed.records.insert(packed.records.end(), at(serial), at(serial) + record_bytes_);
+    packed.records.insert(packed.records.end(), at(serial), at(serial) + record_bytes());
   }
   for (const auto& [leaf, depth, obs, next_obs, pool] : stacks_) {
     std::unordered_map<FrameId, FrameId> renamed;
     std::vector<FrameId> used;
     for (std::size_t row = 0; row < serials.size(); ++row) {
       for (std::size_t offset : {obs, next_obs}) {
-        std::byte* ids = packed.records.data() + row * record_bytes_ + offset;
+        std::byte* ids = packed.records.data() + row * record_bytes() + offset;
         for (std::size_t j = 0; j < depth; ++j) {
           const auto [entry, is_new] = renamed.try_emplace(id_at(ids, j), used.size());
           if (is_new) used.push_back(entry->first);
@@ -191,31 +179,22 @@ Packed Records::pack(std::span<const Serial> serials) const {
   return packed;
 }
 
-void Records::restore(Serial added, Bytes records, std::span<const Bytes> pools) {
-  const std::size_t rows = std::min(added, capacity_);
-  require(records.size() == rows * record_bytes_ && pools.size() == stacks_.size(),
-          "The records do not fit the ring.");
-  std::vector<FramePool> filled;
-  for (const auto& [leaf, depth, obs, next_obs, empty] : stacks_) {
-    const Bytes frames = pools[filled.size()];
-    FramePool& pool = filled.emplace_back(empty.frame_bytes());
-    const std::size_t count = frames.size() / pool.frame_bytes();
-    pool.reserve(count);
-    for (std::size_t i = 0; i < count; ++i) pool.insert(&frames[i * pool.frame_bytes()]);
-    for (std::size_t row = 0; row < rows; ++row) {
-      for (std::size_t offset : {obs, next_obs}) {
-        for (std::size_t j = 0; j < depth; ++j) {
-          const FrameId id = id_at(&records[row * record_bytes_ + offset], j);
-          require(id < count, "A row names a frame that is not there.");
-          pool.retain(id);
-        }
-      }
-    }
+void Records::drop_before(Serial serial) {
+  for (Serial row = oldest(), stop = std::min(serial, added_); row < stop;) {
+    const Serial first = row, end = std::min(stop, row - row % capacity_ + capacity_);
+    for (; row < end; ++row) release_frames(at(row));
+    discard_pages(at(first), (end - first) * record_bytes());
   }
-  for (std::size_t p = 0; p < stacks_.size(); ++p) stacks_[p].pool = std::move(filled[p]);
-  added_ = added;
-  for (std::size_t row = 0; row < rows; ++row) {
-    std::memcpy(at(oldest() + row), &records[row * record_bytes_], record_bytes_);
+  start_ = std::max(start_, serial);
+  added_ = std::max(added_, serial);
+}
+
+void Records::release_frames(const std::byte* record) {
+  for (auto& [leaf, depth, obs, next_obs, pool] : stacks_) {
+    for (std::size_t j = 0; j < depth; ++j) {
+      pool.release(id_at(record + obs, j));
+      pool.release(id_at(record + next_obs, j));
+    }
   }
 }
 

@@ -1,6 +1,7 @@
 // The columns of a ring's rows: one packed record each, with large observations in frame pools.
 #pragma once
 
+#include <cstring>
 #include <vector>
 
 #include "replay/frame_pool.h"
@@ -20,6 +21,26 @@ struct Layout {
   std::size_t split() const { return obs.size() + before.size(); }
 };
 
+// Where a column lies in a record: its values, or the ids of its frames in pool number `pool`.
+struct Field {
+  std::size_t bytes, depth, offset, pool;
+};
+
+// A record's fields, with no padding between them.
+struct Format {
+  explicit Format(const Layout& layout);
+
+  std::vector<Field> fields;
+  std::size_t split, record_bytes = 0;
+};
+
+// Records have no padding, so ids may be unaligned.
+inline FrameId id_at(const std::byte* ids, std::size_t j) {
+  FrameId id;
+  std::memcpy(&id, ids + j * sizeof id, sizeof id);
+  return id;
+}
+
 using Bytes = std::span<const std::byte>;
 using Sources = std::span<const std::byte* const>;  // an array of rows for each column
 using Targets = std::span<std::byte* const>;
@@ -34,8 +55,8 @@ class Records {
  public:
   Records(const Layout& layout, std::int64_t capacity);
 
-  Serial oldest() const { return std::max<Serial>(added_ - capacity_, 0); }
-  std::size_t record_bytes() const { return record_bytes_; }
+  Serial oldest() const { return std::max(added_ - capacity_, start_); }
+  std::size_t record_bytes() const { return format_.record_bytes; }
   std::vector<std::size_t> frame_bytes() const;
 
   // Appends row `row` of `columns`, sharing frames with its env's previous row `last` (or -1).
@@ -43,30 +64,27 @@ class Records {
   void append(Sources columns, std::size_t row, Serial last);
 
   // Reads the columns before the split from `first`, and the rest from `last`. A row that has been
-  // overwritten gives zeros.
+  // overwritten gives zeros. `columns` may be only the leading ones.
   void gather(std::span<const Serial> first, std::span<const Serial> last, Targets columns) const;
 
   Packed pack(std::span<const Serial> serials) const;
-  void restore(Serial added, Bytes records, std::span<const Bytes> pools);
+  // Frees the rows before `serial`. If that is past the newest, the next row is `serial`.
+  void drop_before(Serial serial);
 
  private:
-  struct Field {
-    std::size_t bytes, depth, offset, pool;
-  };
   struct Stacks {  // an observation leaf that has a pool, and where its ids are in a record
     std::size_t leaf, depth, obs, next_obs;
     FramePool pool;
   };
 
-  std::vector<Field> place(const Layout& layout);
-  std::byte* at(Serial serial) const { return data_.data() + serial % capacity_ * record_bytes_; }
+  void release_frames(const std::byte* record);
+  std::byte* at(Serial serial) const { return data_.data() + serial % capacity_ * record_bytes(); }
   void locate(std::span<const Serial> serials, std::vector<const std::byte*>& records) const;
   void read(const Field& field, std::span<const std::byte* const> records, std::byte* out) const;
 
   std::int64_t capacity_;
-  Serial added_ = 0;
-  std::size_t split_, record_bytes_ = 0;
-  std::vector<Field> fields_;
+  Serial start_ = 0, added_ = 0;
+  Format format_;
   std::vector<Stacks> stacks_;
   Pages<std::byte> data_;
 };

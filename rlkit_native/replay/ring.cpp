@@ -73,15 +73,35 @@ void Ring::gather(std::span<const Serial> serials, std::int64_t n_step, double g
   records_.gather(serials, {last, serials.size()}, columns);
 }
 
-void Ring::restore(Serial added, std::span<const Link> links, Bytes records,
-                   std::span<const Bytes> pools, Tails tails) {
-  require(links_.added() == 0, "Only an empty ring can be restored.");
+void Ring::trim(Serial oldest, Serial resident) {
+  const Serial limit = links_.added() == 0 ? kMaxSerial : links_.added();
+  require(oldest <= resident && resident <= limit && (links_.added() > 0 || oldest == resident),
+          "The ring cannot be trimmed to those rows.");
+  links_.drop_before(oldest);
+  records_.drop_before(resident);
+}
+
+void Ring::restore(std::span<const Link> links, Sources columns) {
+  for (std::size_t row = 0; row < links.size(); ++row) {
+    Link link = links[row];
+    link.next = 0;
+    require(link.previous >= 0 && link.previous <= std::min(links_.size(), links_.capacity() - 1),
+            "A link points outside the rows held.");
+    const std::int64_t env = link.env;
+    make_tails({&env, 1});
+    if (columns.empty()) {
+      records_.drop_before(links_.added() + 1);
+    } else {
+      records_.append(columns, row, tails_.serials[env]);
+    }
+    tails_.serials[env] = links_.added();
+    links_.append(link);
+  }
+}
+
+void Ring::restore_tails(Tails tails) {
   require(tails.obs.size() == tails.serials.size() * obs_bytes_, "The tails do not fit the ring.");
-  check_serials(tails.serials, -1, added);
-  Links restored(links_.capacity());
-  restored.restore(added, links);
-  records_.restore(added, records, pools);
-  links_ = std::move(restored);
+  check_serials(tails.serials, -1, links_.added());
   tails_ = std::move(tails);
 }
 

@@ -39,9 +39,11 @@ class Ring {
   // The n-step transitions that start at `serials`.
   void gather(std::span<const Serial> serials, std::int64_t n_step, double gamma, Targets columns,
               float* reward, float* discount, Serial* last) const;
-  // Fills an empty ring. If it throws, the ring is still empty.
-  void restore(Serial added, std::span<const Link> links, Bytes records,
-               std::span<const Bytes> pools, Tails tails);
+  // Drops the rows before `oldest`, and the records of those before `resident`.
+  void trim(Serial oldest, Serial resident);
+  // Appends saved rows with the links that they had. Without columns, none so far stays resident.
+  void restore(std::span<const Link> links, Sources columns);
+  void restore_tails(Tails tails);
 
  private:
   void make_tails(std::span<const std::int64_t> envs);

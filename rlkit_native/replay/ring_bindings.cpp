@@ -1,5 +1,3 @@
-#include <tuple>
-
 #include "replay/glue.h"
 #include "replay/ring.h"
 
@@ -7,22 +5,6 @@ namespace rlkit::replay {
 namespace {
 
 using namespace py::literals;
-using Group = std::vector<std::tuple<py::dtype, Shape, std::size_t>>;  // dtype, shape, depth
-
-std::vector<Column> columns_of(const Group& group) {
-  std::vector<Column> columns;
-  for (const auto& [dtype, shape, depth] : group) {
-    require(std::string_view("biuf").find(dtype.kind()) != std::string_view::npos,
-            "A column must hold numbers.");
-    py::ssize_t bytes = dtype.itemsize();
-    for (py::ssize_t length : shape) {
-      require(length > 0 && length <= INT32_MAX / bytes, "A column must be from 1 byte to 2 GB.");
-      bytes *= length;
-    }
-    columns.push_back({static_cast<std::size_t>(bytes), depth});
-  }
-  return columns;
-}
 
 Bytes bytes_of(const py::array& array) {
   return {static_cast<const std::byte*>(array.data()), static_cast<std::size_t>(array.nbytes())};
@@ -65,20 +47,10 @@ class ArrayRing {
 
   void add(const py::sequence& columns, py::handle reward, py::handle terminated,
            py::handle truncated, py::handle env, py::handle first) {
-    if (columns.size() != columns_.size()) {
-      throw Error("A row has " + std::to_string(columns_.size()) + " columns, but got " +
-                  std::to_string(columns.size()) + ".");
-    }
     const Vector<float> rewards(reward);
     const py::ssize_t count = rewards.rows();
     std::vector<py::array> arrays;
-    std::vector<const std::byte*> sources;
-    arrays.reserve(columns_.size() + 4), sources.reserve(columns_.size());
-    for (const auto& [dtype, shape, depth] : columns_) {
-      const py::object column = columns[sources.size()];
-      sources.push_back(
-          data_of<std::byte>(arrays.emplace_back(as_rows(column, dtype, count, shape))));
-    }
+    const std::vector<const std::byte*> sources = sources_of(columns, count, arrays);
     const auto flags = [&](py::handle value) {
       return data_of<std::uint8_t>(
           arrays.emplace_back(as_rows(value, py::dtype::of<bool>(), count)));
@@ -97,12 +69,13 @@ class ArrayRing {
     return serials;
   }
 
-  py::tuple gather(py::handle given, std::int64_t n_step, double gamma) {
+  py::tuple gather(py::handle given, std::int64_t n_step, double gamma,
+                   std::optional<std::size_t> leading) {
     const Vector<Serial> serials(given);
-    py::list columns(columns_.size());
+    py::list columns(std::min(leading.value_or(SIZE_MAX), columns_.size()));
     std::vector<std::byte*> targets;
     targets.reserve(columns_.size());
-    for (const auto& [dtype, shape, depth] : columns_) {
+    for (const auto& [dtype, shape, depth] : std::span(columns_).first(columns.size())) {
       Shape batched(shape.size() + 1, serials.rows());
       std::ranges::copy(shape, batched.begin() + 1);
       py::array column(dtype, std::move(batched));
@@ -157,24 +130,44 @@ class ArrayRing {
                           table(std::move(tails.obs), obs_bytes_));
   }
 
-  void restore(Serial added, py::handle links, py::handle records, const py::sequence& pools,
-               py::handle tail_serials, py::handle tail_obs) {
+  void trim(Serial oldest, Serial resident) {
+    ring_.run(0, [&](Ring& ring) { ring.trim(oldest, resident); });
+  }
+
+  void restore(py::handle given, const py::sequence& columns) {
+    const Vector<Link> links(given);
     std::vector<py::array> arrays;
-    const auto bytes = [&](py::handle value) {
-      return bytes_of(arrays.emplace_back(as_array(value, py::dtype::of<std::uint8_t>())));
-    };
-    const Vector<Link> chain(links);
-    const Vector<Serial> lasts(tail_serials);
-    const Bytes rows = bytes(records), seen = bytes(tail_obs);
-    std::vector<Bytes> frames;
-    for (const py::object pool : pools) frames.push_back(bytes(pool));
-    ring_.run(SIZE_MAX, [&](Ring& ring) {
-      Tails tails{{lasts.values.begin(), lasts.values.end()}, {seen.begin(), seen.end()}};
-      ring.restore(added, chain.values, rows, frames, std::move(tails));
-    });
+    std::vector<const std::byte*> sources;
+    if (columns.size() > 0) sources = sources_of(columns, links.rows(), arrays);
+    ring_.run(SIZE_MAX, [&](Ring& ring) { ring.restore(links.values, sources); });
+  }
+
+  void restore_tails(py::handle serials, py::handle obs) {
+    const Vector<Serial> lasts(serials);
+    const py::array array = as_array(obs, py::dtype::of<std::uint8_t>());
+    const Bytes seen = bytes_of(array);
+    Tails tails{{lasts.values.begin(), lasts.values.end()}, {seen.begin(), seen.end()}};
+    ring_.run(0, [&](Ring& ring) { ring.restore_tails(std::move(tails)); });
   }
 
  private:
+  // The bytes of `count` rows of each column, which `arrays` keeps alive.
+  std::vector<const std::byte*> sources_of(const py::sequence& columns, py::ssize_t count,
+                                           std::vector<py::array>& arrays) const {
+    if (columns.size() != columns_.size()) {
+      throw Error("A row has " + std::to_string(columns_.size()) + " columns, but got " +
+                  std::to_string(columns.size()) + ".");
+    }
+    std::vector<const std::byte*> sources;
+    arrays.reserve(columns_.size() + 4), sources.reserve(columns_.size());
+    for (const auto& [dtype, shape, depth] : columns_) {
+      const py::object column = columns[sources.size()];
+      sources.push_back(
+          data_of<std::byte>(arrays.emplace_back(as_rows(column, dtype, count, shape))));
+    }
+    return sources;
+  }
+
   Shared<Ring> ring_;
   Group columns_;
   std::size_t row_bytes_ = 0, obs_bytes_ = 0, record_bytes_ = 0;
@@ -193,13 +186,15 @@ void bind_ring(py::module_& module) {
       .def("add", &ArrayRing::add, "columns"_a, "reward"_a, "terminated"_a, "truncated"_a, "env"_a,
            "first"_a)
       .def("draw", &ArrayRing::draw, "fractions"_a)
-      .def("gather", &ArrayRing::gather, "serials"_a, "n_step"_a, "gamma"_a)
+      .def("gather", &ArrayRing::gather, "serials"_a, "n_step"_a, "gamma"_a,
+           "leading"_a = py::none())
       .def("links", &ArrayRing::links, "serials"_a)
       .def("walk", &ArrayRing::walk, "serials"_a, "before"_a, "after"_a)
       .def("pack", &ArrayRing::pack, "serials"_a)
       .def("tails", &ArrayRing::tails)
-      .def("restore", &ArrayRing::restore, "added"_a, "links"_a, "records"_a, "pools"_a,
-           "tail_serials"_a, "tail_obs"_a);
+      .def("trim", &ArrayRing::trim, "oldest"_a, "resident"_a)
+      .def("restore", &ArrayRing::restore, "links"_a, "columns"_a)
+      .def("restore_tails", &ArrayRing::restore_tails, "serials"_a, "obs"_a);
 }
 
 }  // namespace rlkit::replay

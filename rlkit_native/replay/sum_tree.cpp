@@ -69,17 +69,18 @@ void SumTree::append(std::int64_t count, double mass) {
   for (Serial serial = added_ - std::min(count, capacity_); serial < added_; ++serial) {
     leaf(serial) = mass;
   }
-  refresh_newest(count);
+  refresh_rows(added_ - count, added_);
 }
 
 void SumTree::extend(std::span<const double> masses) {
   check_masses(masses);
   for (double mass : masses) leaf(added_++) = mass;
-  refresh_newest(std::ssize(masses));
+  refresh_rows(added_ - std::ssize(masses), added_);
 }
 
-void SumTree::update(std::span<const Serial> serials, std::span<const double> masses) {
-  check_serials(serials, 0, added_);
+std::size_t SumTree::update(std::span<const Serial> serials, std::span<const double> masses,
+                            bool skip_newer) {
+  check_serials(serials, 0, skip_newer ? kMaxSerial : added_);
   check_masses(masses);
   if (serials.size() != masses.size()) {
     throw Error(std::to_string(serials.size()) + " rows need as many masses, but got " +
@@ -88,7 +89,7 @@ void SumTree::update(std::span<const Serial> serials, std::span<const double> ma
   std::vector<std::int64_t> nodes;
   nodes.reserve(serials.size());
   for (std::size_t i = 0; i < serials.size(); ++i) {
-    if (serials[i] < oldest()) continue;
+    if (serials[i] < oldest() || serials[i] >= added_) continue;
     const std::int64_t slot = nodes.emplace_back(serials[i] % capacity_);
     levels_[0].sums[slot] = masses[i];
     prefetch(&levels_[1].least[slot / kFanOut]);  // of all that changes, a draw has not read these
@@ -103,6 +104,16 @@ void SumTree::update(std::span<const Serial> serials, std::span<const double> ma
       for (std::int64_t& node : nodes) refresh(level, node /= kFanOut);
     }
   }
+  return nodes.size();
+}
+
+void SumTree::drop_before(Serial serial) {
+  require(serial <= added_, "Those rows are not all held.");
+  const Serial first = oldest();
+  if (serial <= first) return;
+  for (Serial row = first; row < serial; ++row) leaf(row) = 0;
+  start_ = serial;
+  refresh_rows(first, serial);
 }
 
 std::vector<double> SumTree::masses(Serial start, Serial stop) const {
@@ -156,10 +167,10 @@ inline void SumTree::refresh(std::size_t level, std::int64_t node) {
   levels_[level].least[node] = least_positive(level == 1 ? children : &below.least[node * kFanOut]);
 }
 
-void SumTree::refresh_newest(std::int64_t count) {
-  if (count == 0) return;
-  const std::int64_t first = (added_ - std::min(count, capacity_)) % capacity_;
-  const std::int64_t last = (added_ - 1) % capacity_;
+void SumTree::refresh_rows(Serial start, Serial stop) {
+  if (start == stop) return;
+  const std::int64_t first = std::max(start, stop - capacity_) % capacity_;
+  const std::int64_t last = (stop - 1) % capacity_;
   if (first > last) refresh_slots(first, capacity_ - 1);
   refresh_slots(first > last ? 0 : first, last);
 }

@@ -23,8 +23,11 @@ class SumTree {
 
   void append(std::int64_t count, double mass);
   void extend(std::span<const double> masses);
-  // Skips rows that have been overwritten. Of a row's several masses, the last holds.
-  void update(std::span<const Serial> serials, std::span<const double> masses);
+  // Skips rows that have been overwritten, and with `skip_newer` those not yet added. Of a row's
+  // several masses, the last holds. Returns how many were not skipped.
+  std::size_t update(std::span<const Serial> serials, std::span<const double> masses,
+                     bool skip_newer);
+  void drop_before(Serial serial);
   std::vector<double> masses(Serial start, Serial stop) const;
 
   // Turns uniform `fractions` into rows, with p = (1 - floor) mass / total + floor / N.
@@ -39,7 +42,7 @@ class SumTree {
 
   double& leaf(Serial serial) const { return levels_[0].sums[serial % capacity_]; }
   void refresh(std::size_t level, std::int64_t node);
-  void refresh_newest(std::int64_t count);
+  void refresh_rows(Serial start, Serial stop);
   void refresh_slots(std::int64_t first, std::int64_t last);
   void find(std::span<double> targets, std::int64_t* slots) const;
 

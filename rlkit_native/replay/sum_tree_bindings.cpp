@@ -1,5 +1,5 @@
 #include "replay/glue.h"
-#include "replay/sum_tree.h"
+#include "replay/tiers.h"
 
 namespace rlkit::replay {
 namespace {
@@ -28,11 +28,16 @@ void extend(Tree& tree, py::handle given) {
   tree.run(masses.values.size_bytes(), [&](SumTree& self) { self.extend(masses.values); });
 }
 
-void update(Tree& tree, py::handle given_serials, py::handle given_masses) {
+std::size_t update(Tree& tree, py::handle given_serials, py::handle given_masses, bool skip_newer) {
   const Vector<Serial> serials(given_serials);
   const Vector<double> masses(given_masses);
-  tree.run(serials.size() * kPathBytes,
-           [&](SumTree& self) { self.update(serials.values, masses.values); });
+  return tree.run(serials.size() * kPathBytes, [&](SumTree& self) {
+    return self.update(serials.values, masses.values, skip_newer);
+  });
+}
+
+void drop_before(Tree& tree, Serial serial) {
+  tree.run(0, [&](SumTree& self) { self.drop_before(serial); });
 }
 
 py::array masses(Tree& tree, Serial start, Serial stop) {
@@ -53,6 +58,23 @@ py::tuple draw(Tree& tree, py::handle given, double floor) {
   return py::make_tuple(serials, probabilities);
 }
 
+py::object mix(Tree& hot, py::handle given, double floor, double share, double beta,
+               py::handle cold_serials, py::handle cold_probabilities, std::size_t at,
+               Serial oldest, double least, double kept) {
+  const Vector<double> fractions(given), probabilities(cold_probabilities);
+  const Vector<Serial> drawn(cold_serials);
+  py::array_t<Serial> serials(fractions.rows());
+  py::array_t<float> weights(fractions.rows());
+  Serial* rows = serials.mutable_data();
+  float* out = weights.mutable_data();
+  ColdDraws cold{drawn.values, probabilities.values, at, oldest, least, kept};
+  const std::int64_t taken = hot.run(fractions.size() * kPathBytes, [&](SumTree& self) {
+    return mix_tiers(self, fractions.values, floor, share, beta, cold, rows, out);
+  });
+  if (taken < 0) return py::none();
+  return py::make_tuple(serials, weights, taken, cold.at);
+}
+
 }  // namespace
 
 void bind_sum_tree(py::module_& module) {
@@ -65,9 +87,12 @@ void bind_sum_tree(py::module_& module) {
       .def("squares", &squares)
       .def("append", &append, "count"_a, "mass"_a)
       .def("extend", &extend, "masses"_a)
-      .def("update", &update, "serials"_a, "masses"_a)
+      .def("update", &update, "serials"_a, "masses"_a, "skip_newer"_a = false)
+      .def("drop_before", &drop_before, "serial"_a)
       .def("masses", &masses, "start"_a, "stop"_a)
       .def("draw", &draw, "fractions"_a, "floor"_a = 0.0);
+  module.def("mix", &mix, "hot"_a, "fractions"_a, "floor"_a, "share"_a, "beta"_a, "serials"_a,
+             "probabilities"_a, "at"_a, "oldest"_a, "least"_a, "kept"_a);
 }
 
 }  // namespace rlkit::replay

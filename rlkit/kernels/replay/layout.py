@@ -10,6 +10,7 @@ import numpy as np
 
 MAX_CAPACITY = 2**31 - 1  # links are 32-bit distances
 MAX_ENVS = 2**20
+_PIECE_BYTES = 2**24
 
 #: What n-step returns need of a row. `next` and `previous` are distances in serial numbers to the
 #: neighbouring steps of its episode, or 0 where there is none.
@@ -89,3 +90,8 @@ class Layout:
             for at in (leaf, self.split + leaf):
                 columns[at] = frames[columns[at]].view(dtype).reshape(-1, *shape)
         return columns
+
+    @cached_property
+    def piece_rows(self) -> int:
+        """How many rows to unpack at a time, where there may be too many for all at once."""
+        return max(1, _PIECE_BYTES // sum(column.nbytes for column in self.columns))

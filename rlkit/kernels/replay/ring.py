@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from rlkit.common.errors import StorageError
+from rlkit.kernels.replay.arguments import as_fractions, as_serials
 from rlkit.kernels.replay.layout import LINK, MAX_ENVS, Column, Layout
 
 Stack = tuple[bytes, ...]  # equal frames are one object, so Python's counts are the pool's
@@ -21,6 +22,7 @@ class Ring:
     def __init__(self, layout: Layout, capacity: int, resident: int) -> None:
         self._layout, self._capacity, self._resident = layout, capacity, resident
         self.added = 0
+        self._start = self._resident_start = 0  # what `trim` has dropped
         self._links = np.zeros(capacity, LINK)
         self._columns: list[Any] = [
             {} if column.depth else np.zeros((resident, *column.shape), column.dtype)
@@ -29,7 +31,7 @@ class Ring:
         self._tails: dict[int, tuple[int, bytes]] = {}  # an env's last row, and its next_obs
 
     def __len__(self) -> int:
-        return min(self.added, self._capacity)
+        return min(self.added - self._start, self._capacity)
 
     def add(
         self,
@@ -58,21 +60,22 @@ class Ring:
             row, serial = [column[i] for column in columns], self.added
             last, seen = self._tails.get(source, (-1, b""))
             gap = 0
-            if last >= 0 and serial - last < self._capacity and not first[i]:
+            if last >= self._start and serial - last < self._capacity and not first[i]:
                 link = self._links[last % self._capacity]
                 if not (link["terminated"] or link["truncated"]) and seen == _join(row[:leaves]):
                     gap = link["next"] = serial - last
             new = 0, gap, source, reward[i], terminated[i], truncated[i], first[i]
             self._links[serial % self._capacity] = new
             self._tails[source] = serial, _join(row[split : split + leaves])
-            self._write(row, last if serial - last < self._resident else -1)
+            self._write(row, last)
             self.added += 1
 
     def _write(self, row: list[Any], last: int) -> None:
-        """Stores the next row's columns, sharing frames with the resident row `last`, or -1."""
+        """Stores the next row's columns, sharing frames with row `last` if that is resident."""
+        shares = last >= self._resident_start and self.added - last < self._resident
         for leaf in self._layout.pooled:
             depth, after = self._layout.obs[leaf].depth, self._layout.split + leaf
-            seen = self._columns[after][last % self._resident] if last >= 0 else ()
+            seen = self._columns[after][last % self._resident] if shares else ()
             row[leaf] = _share(row[leaf], depth, seen, shifts=(0,))
             row[after] = _share(row[after], depth, row[leaf], shifts=(1, 0))
         for column, value in zip(self._columns, row, strict=True):
@@ -86,12 +89,13 @@ class Ring:
         return self.added - held + np.minimum((fractions * held).astype(np.int64), held - 1)
 
     def gather(
-        self, serials: np.ndarray, n_step: int, gamma: float
+        self, serials: np.ndarray, n_step: int, gamma: float, leading: int | None = None
     ) -> tuple[list[np.ndarray], np.ndarray, np.ndarray, np.ndarray]:
         """The n-step transitions that start at `serials`: columns, reward, discount and last row.
 
         Over the k ≤ n steps that are linked, reward = Σ γ^i r_i, and discount = γ^k, or 0 if the
-        last terminated. What would come from a row that is not resident is zero.
+        last terminated. What would come from a row that is not resident is zero. With `leading`,
+        only that many columns are read.
         """
         serials = as_serials(serials, self.added - len(self), self.added)
         last, links = serials.copy(), self._links[serials % self._capacity]
@@ -105,21 +109,25 @@ class Ring:
             reward[going] += discount[going] * links["reward"][going]
             discount[going] *= gamma
         discount[links["terminated"] > 0] = 0
-        split = self._layout.split
-        columns = [self._read(c, serials if c < split else last) for c in range(len(self._columns))]
+        split, wanted = self._layout.split, range(len(self._columns))[:leading]
+        columns = [self._read(c, serials if c < split else last) for c in wanted]
         return columns, reward.astype(np.float32), discount.astype(np.float32), last
 
     def _read(self, at: int, serials: np.ndarray) -> np.ndarray:
         dtype, shape, depth = self._layout.columns[at]
         slots, stored = serials % self._resident, self._columns[at]
         if depth:
-            data = bytearray().join(frame for slot in slots.tolist() for frame in stored[slot])
+            blank = (bytes(self._layout.columns[at].nbytes),)
+            data = bytearray().join(f for slot in slots.tolist() for f in stored.get(slot, blank))
             values = np.frombuffer(data, dtype).reshape(-1, *shape)
         else:
             values = stored[slots]
-        if self._resident < self._capacity:
-            values[serials < self.added - self._resident] = 0
+        values[serials < self._oldest_resident] = 0
         return values
+
+    @property
+    def _oldest_resident(self) -> int:
+        return max(self.added - self._resident, self._resident_start)
 
     def links(self, serials: np.ndarray) -> np.ndarray:
         """Each row's `LINK`. None points to a row that has been overwritten."""
@@ -150,7 +158,7 @@ class Ring:
     def pack(self, serials: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
         """Resident rows as records of bytes, and each pool's frames in order of first use."""
         layout = self._layout
-        serials = as_serials(serials, max(self.added - self._resident, 0), self.added)
+        serials = as_serials(serials, self._oldest_resident, self.added)
         slots = serials % self._resident
         records = np.zeros((len(slots), layout.record.itemsize), np.uint8)
         fields = layout.fields(records)
@@ -177,52 +185,43 @@ class Ring:
             serials[env], seen[env] = serial, np.frombuffer(data, np.uint8)
         return serials, seen
 
-    def restore(
-        self,
-        added: int,
-        links: np.ndarray,
-        records: np.ndarray,
-        pools: Sequence[np.ndarray],
-        tail_serials: np.ndarray,
-        tail_obs: np.ndarray,
-    ) -> None:
-        """Fills an empty ring from what `links`, `pack` and `tails` gave. See `load_ring`."""
-        layout, self.added = self._layout, added
-        self._links[np.arange(added - len(links), added) % self._capacity] = links
-        slots = np.arange(added - len(records), added) % self._resident
-        fields = layout.fields(records)
-        for field, column, stored in zip(fields, layout.columns, self._columns, strict=True):
-            if not column.depth:
-                stored[slots] = field
-        for leaf, pool in zip(layout.pooled, pools, strict=True):
-            frames = [frame.tobytes() for frame in pool]
-            for at in (leaf, layout.split + leaf):
-                for slot, ids in zip(slots.tolist(), fields[at].tolist(), strict=True):
-                    self._columns[at][slot] = tuple(frames[i] for i in ids)
-        for env, serial in enumerate(tail_serials.tolist()):
-            self._tails[env] = serial, tail_obs[env].tobytes()
+    def trim(self, oldest: int, resident: int) -> None:
+        """Drops the rows before `oldest`, and the columns of those before `resident`.
 
+        An empty ring may be given any one number as both, which is then its next row's.
+        """
+        if not (oldest <= resident <= self.added if self.added else oldest == resident):
+            raise StorageError("The ring cannot be trimmed to those rows.")
+        for stacks in (stored for stored in self._columns if isinstance(stored, dict)):
+            for serial in range(self._oldest_resident, min(resident, self.added)):
+                del stacks[serial % self._resident]
+        self._start = max(self._start, oldest)
+        self._resident_start = max(self._resident_start, resident)
+        self.added = max(self.added, resident)
 
-def as_serials(serials: np.ndarray, start: int, stop: int) -> np.ndarray:
-    """`serials` as a vector of int64, each from `start` up to but not including `stop`."""
-    serials = as_vector(serials, np.int64)
-    if (bad := (serials < start) | (serials >= stop)).any():
-        raise StorageError(f"There is no row {serials[bad][0]}: rows are in [{start}, {stop}).")
-    return serials
+    def restore(self, links: np.ndarray, columns: Sequence[np.ndarray]) -> None:
+        """Appends saved rows with the links that they had. See `load_ring`.
 
+        Without columns, no row so far stays resident.
+        """
+        for i, (_, gap, env, *rest) in enumerate(links.tolist()):
+            serial = self.added
+            if not 0 <= gap <= min(len(self), self._capacity - 1):
+                raise StorageError("A link points outside the rows held.")
+            if gap:
+                self._links["next"][(serial - gap) % self._capacity] = gap
+            self._links[serial % self._capacity] = 0, gap, env, *rest
+            if columns:
+                self._write([column[i] for column in columns], self._tails.get(env, (-1,))[0])
+            else:
+                self._resident_start = serial + 1
+            self._tails[env] = serial, b""
+            self.added += 1
 
-def as_fractions(fractions: np.ndarray) -> np.ndarray:
-    fractions = as_vector(fractions, np.float64)
-    if not ((fractions >= 0) & (fractions <= 1)).all():
-        raise StorageError("Fractions must be from 0 to 1.")
-    return fractions
-
-
-def as_vector(values: np.ndarray, dtype: type) -> np.ndarray:
-    vector: np.ndarray = np.asarray(values, dtype)
-    if vector.ndim != 1:
-        raise StorageError(f"An array must have one axis, but has {vector.ndim}.")
-    return vector
+    def restore_tails(self, serials: np.ndarray, obs: np.ndarray) -> None:
+        """Takes back what `tails` gave."""
+        serials = as_serials(serials, -1, self.added)
+        self._tails = {env: (last, obs[env].tobytes()) for env, last in enumerate(serials.tolist())}
 
 
 def _fit(values: np.ndarray, column: Column, rows: int) -> np.ndarray:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rlkit.common.errors import StorageError
-from rlkit.kernels.replay.ring import as_fractions, as_serials, as_vector
+from rlkit.kernels.replay.arguments import as_fractions, as_serials, as_vector
 
 FAN_OUT = 8  # the children of a node fill one cache line
 MAX_MASS = 1e140  # so that no sum of masses, or of their squares, overflows
@@ -53,14 +53,27 @@ class SumTree:
         kept = masses[-self._capacity :]
         self._set(np.arange(self.added - len(kept), self.added), kept)
 
-    def update(self, serials: np.ndarray, masses: np.ndarray) -> None:
-        """Skips rows that have been overwritten. Of a row's several masses, the last holds."""
-        serials, masses = as_serials(serials, 0, self.added), _as_masses(masses)
+    def update(self, serials: np.ndarray, masses: np.ndarray, skip_newer: bool = False) -> int:
+        """Skips rows that have been overwritten, and with `skip_newer` those not yet added.
+
+        Of a row's several masses, the last holds. Returns how many were not skipped.
+        """
+        serials = as_serials(serials, 0, 2**62 if skip_newer else self.added)
+        masses = _as_masses(masses)
         if len(serials) != len(masses):
             raise StorageError(f"{len(serials)} rows need as many masses, but got {len(masses)}.")
-        serials, last = np.unique(serials[::-1], return_index=True)
-        held = serials >= self.added - len(self)
-        self._set(serials[held], masses[::-1][last[held]])
+        held = (serials >= self.added - len(self)) & (serials < self.added)
+        serials, last = np.unique(serials[held][::-1], return_index=True)
+        self._set(serials, masses[held][::-1][last])
+        return int(held.sum())
+
+    def drop_before(self, serial: int) -> None:
+        """Removes the rows before `serial`."""
+        if serial > self.added:
+            raise StorageError(f"The rows before {serial} are not all held.")
+        serials = np.arange(self.added - len(self), serial)
+        self._set(serials, np.zeros(len(serials)))
+        self._start = max(self._start, serial)
 
     def masses(self, start: int, stop: int) -> np.ndarray:
         """The masses of the rows from `start` up to but not including `stop`."""

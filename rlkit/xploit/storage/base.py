@@ -75,10 +75,3 @@ class Replay(Storage):
         `plans(None)` gives those rows' plans τ, which are the encoder's features where there is
         no planner. `plans(other)` computes the plans of any rows held, and may read this replay.
         """
-
-    def feedback(self, batch: Batch, error: Tensor, plans: Callable[[], Tensor]) -> None:
-        """Called after an update on `batch`, to rescore its rows.
-
-        `error` is each row's absolute TD error. `plans()` computes each row's plan τ, (B, width),
-        which is the encoder's features where the agent has no planner.
-        """

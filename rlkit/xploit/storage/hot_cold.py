@@ -1,30 +1,28 @@
 """EchoRL's replay: recent rows in RAM, older ones on disk, both sampled by surprise."""
 
 import os
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Self
 
 import numpy as np
 from torch import Tensor
 
-from rlkit.common.batch import Batch
-from rlkit.common.codec import Leaves
 from rlkit.common.errors import ConfigError, StorageError
 from rlkit.common.module import Context
 from rlkit.common.options import Count, Fraction, NonNegative, Positive, ScheduledFraction
 from rlkit.common.transitions import Transitions
-from rlkit.kernels.replay import SumTree, load_masses, save_masses
 from rlkit.xploit.storage.base import Plans
-from rlkit.xploit.storage.cold_tier import ColdTier
-from rlkit.xploit.storage.intake import as_array, check_index, check_range, check_update
-from rlkit.xploit.storage.ring_replay import DEFAULT_BETA, Capacity, RingReplay
+from rlkit.xploit.storage.intake import check_index, check_plans, check_range, check_update
+from rlkit.xploit.storage.ring_replay import DEFAULT_BETA, Capacity
 from rlkit.xploit.storage.scratch import check_directory
 from rlkit.xploit.storage.surprise import Surprise
+from rlkit.xploit.storage.tiered_replay import TieredReplay
+from rlkit.xploit.storage.upkeep import Ages, Sweep
 
 _MAX_EXPONENT = 150  # so that masses, their squares and their ratios all stay finite
 
 
-class HotColdReplay(RingReplay):
+class HotColdReplay(TieredReplay):
     """Keeps the newest `hot_capacity` rows in RAM, and `cold_capacity` older ones on disk.
 
     A row's score is ‖τ − τ̄‖² + α|r| under an agent, or else the priority given to `update`. With z
@@ -35,10 +33,13 @@ class HotColdReplay(RingReplay):
     and the row's weight is (min P / P)^β, with the minimum over both tiers.
 
     Args:
-        hot_capacity: Rows in RAM, over all envs. It takes memory only as it fills.
+        hot_capacity: Rows in RAM, over all envs. It takes memory only as it fills. By default, the
+            rows that an on-policy agent's policy can still learn from, or else 1,000,000.
         cold_capacity: Rows on disk. The oldest are dropped when it is full.
         hot_fraction: The hot tier's share of a batch. The cold tier has the rest, but no more than
             its size over the hot tier's, so that its first few rows do not crowd every batch.
+        max_age: Rows turn cold after this many learner updates, or if None only by overflow.
+        sweep: How many other rows an agent rescores for each that it learns from.
         temperature: Of the softmax. Higher is more even.
         clip: The most standard deviations that a score counts for.
         floor: The part of each tier's share that is spread evenly.
@@ -54,6 +55,8 @@ class HotColdReplay(RingReplay):
         cold_capacity: Capacity = 10_000_000,
         *,
         hot_fraction: Fraction = 0.7,
+        max_age: Count | None = None,
+        sweep: Fraction = 0.0625,
         temperature: Positive = 1.0,
         clip: Positive = 2.0,
         floor: Fraction = 0.5,
@@ -77,6 +80,13 @@ class HotColdReplay(RingReplay):
         self._asked_hot, self.cold_capacity = hot_capacity, cold_capacity
         self.hot_fraction, self.temperature, self.clip = hot_fraction, temperature, clip
         self.floor, self.alpha, self.beta = floor, alpha, beta
+        self.max_age, self.sweep = max_age, sweep
+
+    @classmethod
+    def reference(cls, **options: Any) -> Self:
+        """A replay with the values that EchoRL's authors give, apart from any in `options`."""
+        sizes = {"hot_capacity": 1_000_000, "cold_capacity": 10_000_000, "max_age": 1_000}
+        return cls(**{**sizes, "hot_fraction": 0.7, "temperature": 1.0, "alpha": 1.0, **options})
 
     def setup(self, context: Context) -> None:
         self._parent = None if self.directory is None else check_directory(self.directory)
@@ -94,146 +104,90 @@ class HotColdReplay(RingReplay):
         serials, scores = check_update(index, priority)
         with self._lock:
             if len(serials):
-                self._rescore(serials, scores, self._surprise)
-
-    def feedback(self, batch: Batch, error: Tensor, plans: Callable[[], Tensor]) -> None:
-        self.rescore(as_array(batch.index), error, lambda _: plans())
+                check_range(scores)
+                self._ring.links(serials[self._not_dropped(serials)])  # refuses an unknown row
+                self._count_update()
+                self._tiers.update(serials, self._surprise.of_scores(scores))
 
     def rescore(self, index: np.ndarray, error: Tensor | np.ndarray, plans: Plans) -> None:
-        serials, found = check_index(index), as_array(plans(None))
-        if found.ndim != 2 or len(found) != len(serials):
-            raise StorageError(
-                f"Plans for {len(serials)} rows have shape {found.shape}. Give one vector a row."
-            )
+        serials = check_index(index)
+        if not len(serials):
+            return
+        found = check_plans(plans(None), len(serials))
         with self._lock:
-            held = (serials < 0) | (serials >= self._ring.added - len(self))
-            serials, found = serials[held], found[held]
-            if len(serials):
-                rewards = self._ring.links(serials)["reward"]
-                self._rescore(serials, *self._surprise.score(found, rewards, self.alpha))
+            tiers = self._tiers
+            self._score(serials, found, learn=True)
+            self._count_update()
+            others = self._sweep.due(len(serials), tiers.oldest, tiers.added)
+            if others is not None:  # neighbours are no fair sample, so the statistics stay
+                self._score(others, check_plans(plans(others), len(others)), learn=False)
 
     def metrics(self) -> dict[str, float]:
-        """The tiers' sizes, and 1 / ΣP²: how many equally likely rows would be as varied."""
+        """`effective_sample_size` is 1 / ΣP²: how many equally likely rows would be as varied."""
         with self._lock:
-            tiers = self._tiers() if len(self) else []
-            collision = sum(share**2 * self._sum_of_squares(tree) for tree, share in tiers)
+            tiers = self._tiers
             return super().metrics() | {
-                "hot_size": float(len(self._hot)),
-                "cold_size": float(len(self._cold)),
-                "cold_bytes": float(self._disk.disk_bytes),
-                "effective_sample_size": 1 / collision if tiers else 0.0,
+                "hot_size": float(len(tiers.hot)),
+                "cold_size": float(len(tiers.cold)),
+                "cold_bytes": float(self._disk.bytes_before(self._evicted)),
+                "cold_share": tiers.cold_share,
+                "effective_sample_size": tiers.effective_size(),
                 "beta": self._now(self.beta),
             }
 
-    def close(self) -> None:
-        """Removes the cold tier's files. Checkpoints have their own."""
-        if self.built:
-            with self._lock:
-                self._disk.close()
-
-    # Storing. The ring links the rows of both tiers, and holds the columns of the hot ones.
-
-    @property
-    def _resident(self) -> int:
-        return self.hot_capacity
-
     def _allocate(self) -> None:
         super()._allocate()
-        self._hot = self._kernels.sum_tree(self.hot_capacity)
-        self._cold = self._kernels.sum_tree(self.cold_capacity)
-        self._disk = ColdTier(self._layout, self.hot_capacity // 2, self._parent)
-        self._surprise = Surprise()
+        self._surprise = Surprise(self._kernels, self.alpha, self.clip, self.temperature)
+        self._ages, self._sweep = Ages(self.max_age or 0), Sweep(self.sweep)
+        self._rescored = 0  # stands in for the learner's updates where there is no agent
 
     def _append(self, rows: Transitions) -> None:
-        # With no more than this at once, each segment is complete before its first row must leave.
-        most = self.hot_capacity - self._disk.segment_rows + 1
-        if len(rows) > most:
-            for at in range(0, len(rows), most):
-                self._append(rows[at : at + most])
-            return
-        self._disk.write_up_to(self._ring.added + len(rows) - self.hot_capacity, self._ring)
+        if self.max_age is None:
+            return super()._append(rows)
+        updates = self._age()
         try:
-            super()._append(rows)
-        finally:  # however many went in
-            added = self._ring.added
-            if added > self.hot_capacity:
-                self._cold.extend(self._hot.masses(self._cold.added, added - self.hot_capacity))
-                self._disk.drop_before(added - self.capacity)
-            self._hot.append(added - self._hot.added, 1.0)
-
-    def _rescore(self, serials: np.ndarray, scores: np.ndarray, surprise: Surprise) -> None:
-        check_range(scores)
-        z, surprise = surprise.standardise(scores)
-        masses = np.exp(np.minimum(np.maximum(z, -self.clip), self.clip) / self.temperature)
-        self._hot.update(serials, masses)
-        if demoted := self._cold.added:
-            cold = serials < demoted
-            self._cold.update(serials[cold], masses[cold])
-        self._surprise = surprise
-
-    # Sampling.
-
-    def _tiers(self) -> list[tuple[SumTree, float]]:
-        """Each tier that has rows, and its share of the draws."""
-        if not self._cold.added:
-            return [(self._hot, 1.0)]
-        cold = min(1 - self.hot_fraction, len(self._cold) / len(self._hot))
-        return [tier for tier in ((self._hot, 1 - cold), (self._cold, cold)) if tier[1]]
+            return super()._append(rows)
+        finally:
+            self._ages.note(updates, self._tiers.added)
 
     def _draw(self, count: int) -> tuple[np.ndarray, np.ndarray]:
-        tiers, fractions = self._tiers(), self.rng.random(count)
-        if len(tiers) == 1:
-            serials, probability = tiers[0][0].draw(fractions, self.floor)
-        else:
-            serials, probability = np.empty(count, np.int64), np.empty(count)
-            hot = self.rng.random(count) < tiers[0][1]
-            for (tree, share), rows in zip(tiers, (hot, ~hot), strict=True):
-                serials[rows], within = tree.draw(fractions[rows], self.floor)
-                probability[rows] = share * within
-        least = min(share * self._least_probability(tree) for tree, share in tiers)
-        return serials, ((least / probability) ** self._now(self.beta)).astype(np.float32)
+        return self._tiers.draw(self.rng, count, self._now(self.beta), self._read_ahead)
 
-    def _least_probability(self, tree: SumTree) -> float:
-        return (1 - self.floor) * tree.least() / tree.total() + self.floor / len(tree)
+    def _score(self, serials: np.ndarray, plans: np.ndarray, learn: bool) -> None:
+        try:
+            rewards = self._ring.links(serials)["reward"]
+        except StorageError:  # rare, so it is not looked for first
+            held = self._not_dropped(serials)
+            serials, plans = serials[held], plans[held]
+            rewards = self._ring.links(serials)["reward"]
+        if len(serials):
+            self._tiers.update(serials, self._surprise.of_plans(plans, rewards, learn))
 
-    def _sum_of_squares(self, tree: SumTree) -> float:
-        """Σp² within a tier. The softmax sums to 1, so the cross term is constant."""
-        peaked = (1 - self.floor) ** 2
-        return peaked * tree.squares() / tree.total() ** 2 + (1 - peaked) / len(tree)
+    def _not_dropped(self, serials: np.ndarray) -> np.ndarray:
+        return (serials >= self._tiers.oldest) | (serials < 0)
 
-    def _gather(self, serials: np.ndarray, n_step: int) -> tuple[Leaves, np.ndarray, np.ndarray]:
-        columns, reward, discount, last = self._ring.gather(serials, n_step, self.gamma)
-        demoted, split = self._cold.added, self._layout.split
-        if demoted and len(starts := (serials < demoted).nonzero()[0]):
-            if n_step == 1:
-                for column, values in zip(columns, self._disk.read(serials[starts]), strict=True):
-                    column[starts] = values
-            else:  # a transition that starts cold may end in either tier
-                ends = (last < demoted).nonzero()[0]
-                found = self._disk.read(np.concatenate([serials[starts], last[ends]]))
-                for column, values in zip(columns[:split], found[:split], strict=True):
-                    column[starts] = values[: len(starts)]
-                for column, values in zip(columns[split:], found[split:], strict=True):
-                    column[ends] = values[len(starts) :]
-        return columns, reward, discount
+    def _count_update(self) -> None:
+        self._rescored += 1
+        if self.max_age is not None:
+            self._age()
 
-    # Checkpoints.
+    def _age(self) -> int:
+        """Demotes the rows that have reached `max_age`, and returns the number of updates."""
+        clock = self.context.clock
+        updates = self._rescored if clock is None else clock.updates
+        if (aged := self._ages.aged(updates)) > self._tiers.demoted:
+            self._demote(aged)
+        return updates
+
+    def _parts(self) -> dict[str, Surprise | Ages | Sweep]:
+        return {"surprise": self._surprise, "ages": self._ages, "sweep": self._sweep}
 
     def _save(self) -> dict[str, Any]:
-        return super()._save() | {
-            "hot_masses": save_masses(self._hot),
-            "cold_masses": save_masses(self._cold),
-            "segments": self._disk.paths(),
-            "surprise": self._surprise.state_dict(),
-        }
+        parts = {name: part.state_dict() for name, part in self._parts().items()}
+        return super()._save() | parts | {"rescored": self._rescored}
 
     def _load(self, state: Mapping[str, Any]) -> None:
         super()._load(state)
-        added = self._ring.added
-        oldest, demoted = added - len(self), max(added - self.hot_capacity, 0)
-        self._hot = self._kernels.sum_tree(self.hot_capacity, demoted)
-        self._cold = self._kernels.sum_tree(self.cold_capacity, oldest)
-        load_masses(self._hot, state["hot_masses"], added - demoted)
-        load_masses(self._cold, state["cold_masses"], demoted - oldest)
-        self._surprise = Surprise.from_state_dict(state["surprise"])
-        self._disk.adopt(state["segments"], oldest, demoted)
+        for name, part in self._parts().items():
+            part.load_state_dict(state[name])
+        self._rescored = int(state["rescored"])

@@ -125,6 +125,15 @@ def check_update(index: Any, priority: Any) -> tuple[np.ndarray, np.ndarray]:
     return serials, values.astype(np.float64, copy=False).ravel()
 
 
+def check_plans(plans: Any, rows: int) -> np.ndarray:
+    array = as_array(plans)
+    if array.ndim != 2 or len(array) != rows or array.dtype.kind not in "biuf":
+        raise StorageError(
+            f"Plans for {rows} rows are {array.shape} of {array.dtype}. Give one vector a row."
+        )
+    return array
+
+
 def check_range(priority: np.ndarray, low: float = -_LARGEST) -> float:
     """Refuses priorities below `low` or not finite as float32, and returns the highest."""
     highest = priority[priority.argmax()]  # quicker than max, and finds NaN too

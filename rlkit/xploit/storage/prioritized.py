@@ -1,13 +1,12 @@
 """Prioritized experience replay (Schaul et al., 2016), in its proportional form."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 import numpy as np
 from torch import Tensor
 
-from rlkit.common.batch import Batch
 from rlkit.common.errors import StorageError
 from rlkit.common.options import Count, Fraction, Range, ScheduledFraction
 from rlkit.common.transitions import Transitions
@@ -62,9 +61,6 @@ class PrioritizedReplay(RingReplay):
 
     def rescore(self, index: np.ndarray, error: Tensor | np.ndarray, plans: Plans) -> None:
         self.update(index, error)
-
-    def feedback(self, batch: Batch, error: Tensor, plans: Callable[[], Tensor]) -> None:
-        self.update(batch.index, error)
 
     def metrics(self) -> dict[str, float]:
         with self._lock:

@@ -23,8 +23,7 @@ from rlkit.xploit.storage.intake import Intake, check_extras, check_index
 Capacity = Annotated[int, Range(1, 10**9)]
 DEFAULT_BETA = Linear(0.4, 1.0, steps=1_000_000)
 
-_FORMAT = 1
-_PIECE_BYTES = 2**24  # of one piece of `contents`
+_FORMAT = 2
 
 
 class _Unbuilt(AbstractContextManager):
@@ -129,12 +128,12 @@ class RingReplay(Replay):
 
     def observations(self, index: np.ndarray) -> Leaves:
         with self._lock:
-            return self._gather(check_index(index), 1)[0][: len(self._layout.obs)]
+            return self._gather(check_index(index), 1, len(self._layout.obs))[0]
 
     def contents(self) -> Iterator[Transitions]:
         with self._lock:
             start, stop = self._ring.added - len(self), self._ring.added
-        rows = max(1, _PIECE_BYTES // sum(column.nbytes for column in self._layout.columns))
+        rows = self._layout.piece_rows
         for at in range(start, stop, rows):
             with self._lock:
                 piece = self._rows(np.arange(at, min(at + rows, stop)))
@@ -172,14 +171,9 @@ class RingReplay(Replay):
 
     # What a subclass provides or extends.
 
-    @property
-    def _resident(self) -> int:
-        """How many of the newest rows stay in RAM."""
-        return self.capacity
-
     def _allocate(self) -> None:
         """Makes new, empty state for `_layout`, leaving the old objects untouched."""
-        self._ring = self._kernels.ring(self._layout, self.capacity, self._resident)
+        self._ring = self._kernels.ring(self._layout, self.capacity, self.capacity)
 
     def _append(self, rows: Transitions) -> None:
         columns: list[Any] = [*rows.obs, *rows.action]
@@ -192,9 +186,17 @@ class RingReplay(Replay):
         """The serial numbers of `count` rows, and their float32 importance weights."""
         raise NotImplementedError
 
-    def _gather(self, serials: np.ndarray, n_step: int) -> tuple[Leaves, np.ndarray, np.ndarray]:
-        """The columns, rewards and discounts of the transitions that start at `serials`."""
-        return self._ring.gather(serials, n_step, self.gamma)[:3]
+    def _gather(
+        self, serials: np.ndarray, n_step: int, leading: int | None = None
+    ) -> tuple[Leaves, np.ndarray, np.ndarray]:
+        """The (leading) columns, rewards and discounts of the transitions from `serials`."""
+        return self._ring.gather(serials, n_step, self.gamma, leading)[:3]
+
+    def _save_rows(self) -> dict[str, Any]:
+        return {"ring": save_ring(self._ring, self._ring.added - len(self))}
+
+    def _load_rows(self, state: Mapping[str, Any]) -> None:
+        load_ring(self._ring, state["ring"], self._layout)
 
     def _save(self) -> dict[str, Any]:
         return {
@@ -204,7 +206,7 @@ class RingReplay(Replay):
             "columns": describe(self._layout),
             "extras": list(self.context.extras),
             "depths": [column.depth for column in self._layout.obs],
-            "ring": save_ring(self._ring, self._resident),
+            **self._save_rows(),
         }
 
     def _load(self, state: Mapping[str, Any]) -> None:
@@ -219,7 +221,7 @@ class RingReplay(Replay):
             if state[name] != value:
                 raise StorageError(f"it has {name} {state[name]}, where this replay has {value}")
         self._reset(with_depths(layout, state["depths"]))
-        load_ring(self._ring, state["ring"], self._layout, self.capacity, self._resident)
+        self._load_rows(state)
 
     # Helpers.
 

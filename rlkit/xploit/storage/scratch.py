@@ -3,42 +3,52 @@
 import contextlib
 import os
 import shutil
+import socket
+import sys
 import tempfile
 import weakref
 from pathlib import Path
 
 from rlkit.common.errors import ConfigError, StorageError
 
-_MOST_OPEN = 128  # files; well under the usual limits on a process
+_PREFIX = "rlkit-cold-"
+_OWNER = "owner"  # a file that names the machine, and is locked for as long as the folder is in use
 
 
 class Scratch:
     """A new folder inside `parent`, or inside the system's temporary one.
 
-    It is removed by `close`, by garbage collection or at exit. Its methods raise OSError.
+    It is removed by `close`, by garbage collection or at exit, and after a kill by the next
+    Scratch with the same parent. Its methods raise OSError.
     """
 
     def __init__(self, parent: Path | None) -> None:
         self._parent = parent
         self._folder: Path | None = None
-        self._open: dict[str, int] = {}  # descriptors, the oldest first
         self._cleanup: weakref.finalize | None = None
+        for folder in Path(self.location).glob(f"{_PREFIX}*"):
+            with contextlib.suppress(OSError):  # it is in use, someone else's, or already gone
+                _remove_if_abandoned(folder)
 
     @property
     def location(self) -> str:
         return str(self._parent or tempfile.gettempdir())
 
-    def path(self, name: str) -> Path:
-        if self._folder is None:
-            if self._parent is not None:
-                self._parent.mkdir(parents=True, exist_ok=True)
-            self._folder = Path(tempfile.mkdtemp(prefix="rlkit-cold-", dir=self._parent))
-            self._cleanup = weakref.finalize(self, _remove, self._folder, self._open, os.getpid())
-        elif self._cleanup is not None and not self._cleanup.alive:
+    def check_open(self) -> None:
+        if self._cleanup is not None and not self._cleanup.alive:
             raise StorageError(
                 "This replay was closed, which removed its cold tier. Build it again, or load a "
                 "checkpoint into it."
             )
+
+    def path(self, name: str) -> Path:
+        self.check_open()
+        if self._folder is None:
+            if self._parent is not None:
+                self._parent.mkdir(parents=True, exist_ok=True)
+            folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=self._parent))
+            self._cleanup = weakref.finalize(self, _remove, folder, _claim(folder), os.getpid())
+            self._folder = folder
         return self._folder / name
 
     def write(self, name: str, data: bytes) -> None:
@@ -57,17 +67,7 @@ class Scratch:
         except OSError:
             shutil.copyfile(source, self.path(name))
 
-    def read(self, name: str, start: int, stop: int) -> bytes:
-        descriptor = self._open.get(name)
-        if descriptor is None:
-            if len(self._open) >= _MOST_OPEN:
-                os.close(self._open.pop(next(iter(self._open))))
-            descriptor = self._open[name] = os.open(self.path(name), os.O_RDONLY)
-        return os.pread(descriptor, stop - start, start)
-
     def delete(self, name: str) -> None:
-        if name in self._open:
-            os.close(self._open.pop(name))
         with contextlib.suppress(OSError):  # it goes with the folder at the latest
             self.path(name).unlink()
 
@@ -88,8 +88,43 @@ def check_directory(directory: str) -> Path:
     return path
 
 
-def _remove(folder: Path, descriptors: dict[str, int], owner: int) -> None:
-    while descriptors:
-        os.close(descriptors.popitem()[1])
+def _lock(descriptor: int) -> None:
+    """Takes a lock that the system lets go of however its holder ends, or raises OSError."""
+    if sys.platform == "win32":
+        raise OSError("there is no flock")
+    import fcntl
+
+    fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+
+def _claim(folder: Path) -> int:
+    """Marks a new folder as in use, until the descriptor that this returns is closed."""
+    try:
+        descriptor = os.open(folder / _OWNER, os.O_RDWR | os.O_CREAT, 0o600)
+    except OSError:
+        folder.rmdir()
+        raise
+    # The name is written only under the lock. A folder without it is never taken for abandoned.
+    with contextlib.suppress(OSError):
+        _lock(descriptor)
+        os.write(descriptor, socket.gethostname().encode())
+    return descriptor
+
+
+def _remove_if_abandoned(folder: Path) -> None:
+    """Another machine's locks may not show here, so only this one's folders are removed."""
+    owner, name = folder / _OWNER, socket.gethostname().encode()
+    if sys.platform == "win32" or folder.is_symlink() or folder.stat().st_uid != os.getuid():
+        return
+    if owner.is_file() and owner.read_bytes() == name:
+        with owner.open("r+b") as file:
+            _lock(file.fileno())
+            for path in [*folder.glob("*.cold"), owner]:
+                path.unlink()
+            folder.rmdir()
+
+
+def _remove(folder: Path, descriptor: int, owner: int) -> None:
     if os.getpid() == owner:  # a forked child must not take its parent's files
         shutil.rmtree(folder, ignore_errors=True)
+    os.close(descriptor)

@@ -2,65 +2,62 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from rlkit.common.errors import StorageError
+from rlkit.kernels.replay import Moments, ReplayKernels
 
-_PLAN_DECAY = 0.99  # per batch
+_PLAN_RATE = 0.01  # per batch
 _HORIZON = 10_000  # scores; how far back their mean and variance look
+_NO_SCORES: Moments = (0, 0.0, 0.0)
 
 
-@dataclass(frozen=True)
 class Surprise:
-    """The running mean plan τ̄, and the running moments of the scores.
+    """Turns plans or scores into masses, exp(z / temperature). A refused call leaves no trace."""
 
-    Each method returns new statistics beside its result, so a refused update leaves no trace.
-    """
+    def __init__(
+        self, kernels: ReplayKernels, alpha: float, clip: float, temperature: float
+    ) -> None:
+        self._kernels, self._alpha, self._shape = kernels, alpha, (clip, temperature)
+        self.plan: np.ndarray | None = None  # τ̄
+        self.moments = _NO_SCORES
 
-    plan: np.ndarray | None = None
-    count: int = 0
-    mean: float = 0.0
-    variance: float = 0.0
+    def of_scores(self, scores: np.ndarray) -> np.ndarray:
+        """Standardises with moments that take in `scores` first."""
+        standardise = self._kernels.standardise
+        masses, self.moments = standardise(scores, self.moments, _HORIZON, *self._shape)
+        return masses
 
-    def score(
-        self, plans: np.ndarray, rewards: np.ndarray, alpha: float
-    ) -> tuple[np.ndarray, Self]:
-        """‖τ − τ̄‖² + α|r| for each row, and then τ̄ ← 0.99 τ̄ + 0.01 mean(τ).
+    def of_plans(self, plans: np.ndarray, rewards: np.ndarray, learn: bool = True) -> np.ndarray:
+        """Scores by ‖τ − τ̄‖² + α|r|. If `learn`, τ̄ ← 0.99 τ̄ + 0.01 mean(τ), and the moments move.
 
         The first batch sets τ̄. So does one of another width, as after a swap of encoder.
         """
-        plans = plans.astype(np.float64)
-        centre = np.einsum("ij->j", plans) / len(plans)
-        if self.plan is None or self.plan.shape != centre.shape:
-            return type(self)(centre).score(plans, rewards, alpha)
-        plans -= self.plan
-        scores = np.einsum("ij,ij->i", plans, plans) + alpha * np.abs(rewards, dtype=np.float64)
-        plan = _PLAN_DECAY * self.plan + (1 - _PLAN_DECAY) * centre
-        return scores, type(self)(plan, self.count, self.mean, self.variance)
-
-    def standardise(self, scores: np.ndarray) -> tuple[np.ndarray, Self]:
-        """(score − mean) / deviation, with moments that take in `scores` first."""
-        rows, count = len(scores), min(self.count, _HORIZON) + len(scores)
-        rate = rows / count
-        mean = self.mean + rate * (float(scores.sum()) / rows - self.mean)
-        centred = scores - mean
-        earlier = self.variance + (self.mean - mean) ** 2
-        variance = (1 - rate) * earlier + rate * float(centred.dot(centred)) / rows
-        # Scores that differ only by rounding must not be spread over the whole range.
-        deviation = max(math.sqrt(variance), 1e-6 * abs(mean), 1e-30)
-        return centred / deviation, type(self)(self.plan, count, mean, variance)
+        kernels, plan, moments = self._kernels, self.plan, self.moments
+        if plan is None or len(plan) != plans.shape[1]:
+            plan, moments, learn = plans.mean(0, np.float64), _NO_SCORES, True
+        scores, plan = kernels.surprise(plans, rewards, self._alpha, plan, _PLAN_RATE)
+        try:
+            masses, moments = kernels.standardise(scores, moments, _HORIZON * learn, *self._shape)
+        except StorageError:
+            raise StorageError(
+                f"A plan's surprise is {scores.max()}, but must be finite as float32. Nothing was "
+                "rescored. If training has diverged, lower the learning rate."
+            ) from None
+        if learn:
+            self.plan, self.moments = plan, moments
+        return masses
 
     def state_dict(self) -> dict[str, Any]:
-        return dict(vars(self))
+        count, mean, variance = self.moments
+        return {"plan": self.plan, "count": count, "mean": mean, "variance": variance}
 
-    @classmethod
-    def from_state_dict(cls, state: Mapping[str, Any]) -> Self:
-        plan = None if state["plan"] is None else np.array(state["plan"], np.float64)
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        plan = None if state["plan"] is None else np.array(state["plan"], np.float64).ravel()
         count, mean, variance = int(state["count"]), float(state["mean"]), float(state["variance"])
         finite = math.isfinite(mean + variance) and (plan is None or np.isfinite(plan).all())
-        if not finite or count < 0 or variance < 0:
+        if not finite or not 0 <= count < 2**62 or variance < 0:
             raise StorageError("its score statistics are out of range")
-        return cls(plan, count, mean, variance)
+        self.plan, self.moments = plan, (count, mean, variance)

@@ -10,7 +10,15 @@ from numpy.testing import assert_array_equal, assert_equal
 
 from rlkit.common.errors import StorageError
 from rlkit.kernels import kernels_available
-from rlkit.kernels.replay import Column, Layout, ReplayKernels, Ring, load_ring, save_ring
+from rlkit.kernels.replay import (
+    SAVED_LINK,
+    Column,
+    Layout,
+    ReplayKernels,
+    Ring,
+    load_ring,
+    save_ring,
+)
 
 needs_native = pytest.mark.skipif(not kernels_available(), reason="the kernels are off")
 U1, F4 = np.dtype(np.uint8), np.dtype(np.float32)
@@ -43,27 +51,35 @@ def stacks(start, stop):
 @settings(max_examples=60)
 @given(layouts, st.integers(1, 12), st.integers(0, 12), st.integers(1, 5), st.integers(0, 2**32))
 def test_native_ring_matches_the_reference(layout, resident, more, n_step, seed):
-    rng, capacity = np.random.default_rng(seed), resident + more
+    rng, capacity, since = np.random.default_rng(seed), resident + more, 0
     rings = [ReplayKernels().ring(layout, capacity, resident), Ring(layout, capacity, resident)]
     for rows in rng.integers(1, 12, 5):
         # Mostly zeros, so that frames and whole observations often match by chance.
         columns = [(rng.random((rows, *c.shape)) < 0.1).astype(c.dtype) for c in layout.columns]
         terminated, truncated, first = rng.random((3, rows)) < 0.1
         rest = rng.normal(size=rows), terminated, truncated, rng.integers(3, size=rows), first
+        trim = rng.random() < 0.3
         fractions, results = np.append(rng.random(8), [0, 1]), []
         for ring in rings:
             ring.add(columns, *rest)
+            if trim:
+                ring.trim(ring.added - 3, ring.added - 1)
+                since = ring.added - 1
+            since = max(since, ring.added - resident)
             drawn = ring.draw(fractions)
             links = ring.links(drawn).tolist()
-            results.append([ring.gather(drawn, n_step, 0.9), links, save_ring(ring, resident)])
+            read = ring.gather(drawn, n_step, 0.9), ring.gather(drawn, 1, 0.9, 1)
+            results.append([read, ring.walk(drawn, 2, n_step), links, save_ring(ring, since)])
         assert_equal(*results)
         if rng.random() < 0.3:  # each goes on from the other's state
+            earlier = rings[0].links(np.arange(rings[0].added - len(rings[0]), since))
+            pieces = [(earlier[list(SAVED_LINK.names)], [])]
             rings = [
                 ReplayKernels().ring(layout, capacity, resident),
                 Ring(layout, capacity, resident),
             ]
             for ring, result in zip(rings, reversed(results), strict=True):
-                load_ring(ring, result[-1], layout, capacity, resident)
+                load_ring(ring, result[-1], layout, pieces)
 
 
 def test_a_wrapped_ring_holds_each_frame_once(backend):
@@ -113,31 +129,32 @@ def test_read_only_strided_and_int32_arrays_give_the_right_rows(backend):
         (lambda ring: ring.gather([[3]], 1, 1.0), "one axis"),
         (lambda ring: ring.links([-1]), "no row -1"),
         (lambda ring: ring.pack([3]), "no row 3"),
+        (lambda ring: ring.walk([1], 0, 0), "no row 1"),
+        (lambda ring: ring.walk([3], -1, 0), "negative"),
+        (lambda ring: ring.trim(5, 4), "cannot be trimmed"),
+        (lambda ring: ring.trim(5, 7), "cannot be trimmed"),
         (lambda ring: ring.draw([np.nan]), "from 0 to 1"),
     ],
 )
 def test_bad_arguments_are_refused_and_change_nothing(backend, call, message):
     ring = ReplayKernels().ring(STACK, 4, 2)
     add(ring, stacks(0, 6))
-    before = save_ring(ring, 2)
+    before = save_ring(ring, 4)
     with pytest.raises(StorageError, match=message):
         call(ring)
-    assert_equal(save_ring(ring, 2), before)
+    assert_equal(save_ring(ring, 4), before)
 
 
 @needs_native
-@pytest.mark.parametrize("fault", ["link", "frame", "records", "tail"])
+@pytest.mark.parametrize("fault", ["link", "env", "columns", "tail"])
 def test_native_restore_checks_for_itself(fault):
     source, ring = (ReplayKernels().ring(STACK, 4, 4) for _ in range(2))
     add(source, stacks(0, 4))
-    links, (records, [frames]) = source.links(np.arange(4)), source.pack(np.arange(4))
-    tails, seen = source.tails()
-    links["next"][3] = fault == "link"
-    tails += fault == "tail"
-    records = records[:-1] if fault == "records" else records
-    frames = frames[:-1] if fault == "frame" else frames
+    links = source.links(np.arange(4))
+    links["previous"][0], links["env"][0] = fault == "link", -(fault == "env")
+    calls = {"tail": lambda: ring.restore_tails(*source.tails())}
     with pytest.raises(StorageError):
-        ring.restore(4, links, records, [frames], tails, seen)
+        calls.get(fault, lambda: ring.restore(links, stacks(0, 3 if fault == "columns" else 4)))()
     assert len(ring) == 0
 
 

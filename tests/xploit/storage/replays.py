@@ -68,3 +68,13 @@ def arrays(batch, replay):
 def per_row(batch, values):
     """`values`, which has one entry for each row of the batch, as a dict by index."""
     return dict(zip(batch.index.tolist(), values.flatten().tolist(), strict=True))
+
+
+def learn(replay, index, error=None):
+    """Rescores as an agent would, whose plan for a row is its observation."""
+
+    def plans(other):
+        obs = replay.observations(index if other is None else other)[0]
+        return obs.reshape(len(obs), -1)
+
+    replay.rescore(index, np.ones(len(index)) if error is None else error, plans)

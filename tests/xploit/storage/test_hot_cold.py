@@ -16,7 +16,9 @@ from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from scipy.stats import chisquare
 
 from rlkit.common.errors import ConfigError, StorageError
+from rlkit.kernels.replay import ReplayKernels
 from rlkit.xploit.storage import HotColdReplay
+from rlkit.xploit.storage.segment import read_segment
 from rlkit.xploit.storage.surprise import Surprise
 from tests.xploit.storage.replays import CHOICE, NUMBER, counting, held, rows
 
@@ -96,28 +98,43 @@ def test_n_step_runs_within_and_across_tiers(backend):
     assert batch.next_obs[:, 0].tolist() == [min(t + 4, 30) for t in starts]
 
 
-def test_feedback_scores_by_plan_surprise_and_reward():
-    by_agent, by_hand = filled(4, 4, 8, alpha=0.5), filled(4, 4, 8)
-    batch = by_agent.sample(16)
-    plans = torch.cat([batch.obs, batch.obs**2], dim=1).double()
-    by_agent.feedback(batch, torch.zeros(16), lambda: plans)
-    by_hand.update(batch.index, (plans - plans.mean(0)).square().sum(1) + 0.5 * batch.reward.abs())
-    for tier in ("hot_masses", "cold_masses"):
-        assert_allclose(by_agent.state_dict()[tier], by_hand.state_dict()[tier])
+def masses(replay):
+    tiers = replay.state_dict()["tiers"]
+    return np.concatenate([tiers["cold_masses"], tiers["hot_masses"]])
 
 
-def test_the_mean_plan_starts_as_a_copy_moves_slowly_and_restarts_at_a_new_width():
-    no_reward = np.zeros(2, np.float32)
-    _, surprise = Surprise().score(np.array([[1.0], [3.0]]), no_reward, 1)
-    scores, surprise = surprise.score(np.array([[2.0], [22.0]]), no_reward - 3, 2)
-    assert scores.tolist() == [0 + 6, 20**2 + 6]
+def test_an_agent_scores_by_plan_surprise_and_one_step_reward(backend):
+    by_agent, by_hand = filled(4, 4, 8, alpha=0.5, n_step=3), filled(4, 4, 8)
+    index, _ = by_agent.draw(16)
+    plans = torch.from_numpy(np.stack([index, index**2], axis=1)).float()
+    by_agent.rescore(index, torch.zeros(16), lambda _: plans)
+    by_hand.update(index, (plans - plans.mean(0)).square().sum(1).numpy() + 0.5 * index)
+    assert_allclose(masses(by_agent), masses(by_hand), rtol=1e-6)
+
+
+def test_rescoring_skips_rows_that_have_been_dropped(backend):
+    replay = filled(2, 2, 8, alpha=0)
+    replay.rescore(np.array([0]), np.zeros(1), lambda _: np.ones((1, 1)))
+    replay.rescore(np.array([3, 4, 5, 6, 7]), np.zeros(5), lambda _: np.c_[[99, -1, 1, -3, 3]])
+    assert_allclose(np.log(masses(replay)), [-1, -1, 1, 1])  # scores 1, 1, 9, 9
+
+
+def test_the_mean_plan_starts_as_a_copy_moves_slowly_and_restarts_at_a_new_width(backend):
+    surprise, no_reward = Surprise(ReplayKernels(), 2, 2, 1), np.zeros(2, np.float32)
+    surprise.of_plans(np.array([[1.0], [3.0]]), no_reward)
+    surprise.of_plans(np.array([[2.0], [22.0]]), no_reward - 3)
+    scores = [1, 1, 0 + 6, 20**2 + 6]
+    assert surprise.moments == pytest.approx((4, np.mean(scores), np.var(scores)))
     assert surprise.plan == pytest.approx([0.99 * 2 + 0.01 * 12])
-    assert surprise.score(np.ones((2, 3)), no_reward, 1)[1].plan == pytest.approx([1, 1, 1])
+    surprise.of_plans(np.ones((2, 3)), no_reward)
+    assert surprise.plan == pytest.approx([1, 1, 1])
 
 
-def test_scores_are_standardised_with_those_before_them():
+def test_scores_are_standardised_with_those_before_them(backend):
     scores = np.random.default_rng(0).normal(1000, 10, 30)
-    z, _ = Surprise().standardise(scores[:20])[1].standardise(scores[20:])
+    surprise = Surprise(ReplayKernels(), alpha=1, clip=9, temperature=1)
+    surprise.of_scores(scores[:20])
+    z = np.log(surprise.of_scores(scores[20:]))
     assert_allclose(z, (scores[20:] - scores.mean()) / scores.std())
 
 
@@ -125,7 +142,7 @@ def test_scores_are_standardised_with_those_before_them():
 def test_equal_scores_leave_sampling_even(score):
     replay = filled(10, 10, 7)
     replay.update(np.arange(7), np.full(7, score))
-    assert_allclose(replay.state_dict()["hot_masses"], 1, rtol=1e-6)
+    assert_allclose(masses(replay), 1, rtol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -133,8 +150,9 @@ def test_equal_scores_leave_sampling_even(score):
     [
         (lambda replay, _: replay.update([0, 1], [1, np.nan]), "is nan"),
         (lambda replay, _: replay.update([0, 8], [1, 2]), "no row 8"),
-        (lambda replay, b: replay.feedback(b, b.reward, lambda: b.obs * np.nan), "is nan"),
-        (lambda replay, b: replay.feedback(b, b.reward, lambda: b.obs[:1]), "one vector a row"),
+        (lambda replay, b: replay.rescore(b.index, b.reward, lambda _: b.obs * np.nan), "is nan"),
+        (lambda replay, b: replay.rescore(b.index, b.reward, lambda _: b.obs[:1]), "vector a row"),
+        (lambda replay, b: replay.rescore(b.index + 8, b.reward, lambda _: b.obs), "no row"),
     ],
 )
 def test_refused_scores_change_nothing(backend, call, message):
@@ -175,19 +193,25 @@ def test_a_full_disk_loses_nothing_and_can_be_recovered_from(backend, tmp_path, 
     assert held(replay) == list(range(10))
 
 
-@pytest.mark.parametrize("harm", [Path.unlink, lambda p: p.write_bytes(p.read_bytes()[:-1] + b"?")])
-def test_a_lost_or_damaged_file_is_an_error_and_never_wrong_data(tmp_path, harm):
+def flip_a_byte(path):
+    data = bytearray(path.read_bytes())
+    data[read_segment(path)[0].offsets[1] - 6] ^= 1  # the first block's, before its checksum
+    path.write_bytes(data)
+
+
+@pytest.mark.parametrize("harm", [Path.unlink, flip_a_byte, lambda path: os.truncate(path, 90)])
+def test_a_lost_or_damaged_file_is_an_error_and_never_wrong_data(backend, tmp_path, harm):
     replay = filled(4, 20, 8, directory=tmp_path)
     harm(files(tmp_path)[0])
     with pytest.raises(StorageError, match="cannot be read"):
         held(replay)
 
 
-def test_many_segments_do_not_keep_many_files_open():
+def test_segments_are_not_kept_open(backend):
     process = psutil.Process()
     replay, before = filled(2, 400, 400), process.num_fds()
     assert held(replay) == list(range(400))
-    assert process.num_fds() - before <= 128
+    assert process.num_fds() - before <= 0
 
 
 def test_the_folder_is_made_on_first_need(tmp_path):

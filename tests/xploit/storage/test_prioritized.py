@@ -104,10 +104,10 @@ def test_priorities_may_come_in_any_array(priority):
     assert weights(replay) == {0: 1 / 2, 1: 1}
 
 
-def test_feedback_takes_the_errors_and_never_computes_plans():
+def test_rescoring_takes_the_errors_and_never_computes_plans():
     replay = with_priorities([1, 1])
     batch = replay.sample(50)
-    replay.feedback(batch, 1 + 3 * batch.obs[:, 0], pytest.fail)
+    replay.rescore(batch.index.numpy(), 1 + 3 * batch.obs[:, 0], pytest.fail)
     assert weights(replay) == {0: 1, 1: 1 / 4}
 
 

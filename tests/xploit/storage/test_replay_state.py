@@ -12,7 +12,7 @@ from gymnasium import spaces
 from numpy.testing import assert_equal
 
 from rlkit.common.errors import CheckpointError
-from tests.xploit.storage.replays import arrays, counting, every_kind, held, make, rows
+from tests.xploit.storage.replays import arrays, counting, every_kind, held, learn, make, rows
 
 pytestmark = pytest.mark.usefixtures("backend")
 STACK = spaces.Box(0, 255, (2, 16), np.uint8)
@@ -29,8 +29,7 @@ def run(replay, start, stop):
         obs = np.broadcast_to(np.array([[[t], [t + 1]]], np.uint8), (1, 2, 16))
         replay.store(rows(obs, obs + 1, reward=t))
         batch = replay.sample(4)
-        plans = batch.obs[:, 0].float()
-        replay.feedback(batch, batch.reward / 7, plans.clone)
+        learn(replay, batch.index.numpy(), batch.reward / 7)
         batches.append(arrays(batch, replay))
     return batches
 
@@ -108,10 +107,10 @@ def put(state, path, value):
 @pytest.mark.parametrize(
     ("harm", "message"),
     [
-        (lambda s: put(s, ["ring", "links", "previous", 3], 4), "outside the rows"),
+        (lambda s: put(s, ["ring", "links", "previous", 3], 12), "outside the rows"),
         (lambda s: put(s, ["ring", "links", "previous", 3], -1), "outside the rows"),
         (lambda s: put(s, ["ring", "links", "previous", 3], 2), "different episodes"),
-        (lambda s: put(s, ["ring", "links", "terminated", 3], 1), "different episodes"),
+        (lambda s: put(s, ["ring", "links", "terminated", 2], 1), "different episodes"),
         (lambda s: put(s, ["ring", "links", "reward", 3], np.nan), "not finite"),
         (lambda s: put(s, ["ring", "records", 0], 255), "frame that is not there"),
         (lambda s: put(s, ["ring", "records"], s["ring"]["records"][1:]), "records is"),
@@ -119,11 +118,13 @@ def put(state, path, value):
         (lambda s: put(s, ["ring", "tail_serials", 0], 99), "last row"),
         (lambda s: put(s, ["ring", "tail_serials", 0], 15), "last row"),
         (lambda s: put(s, ["ring", "added"], -1), "number of rows"),
+        (lambda s: put(s, ["ring", "held"], 21), "number of rows"),
+        (lambda s: put(s, ["tiers", "hot_masses"], np.ones(5)), "tiers do not fit"),
         (lambda s: put(s, ["depths"], [3]), "stacks of"),
-        (lambda s: put(s, ["format"], 2), "format 2"),
+        (lambda s: put(s, ["format"], 9), "format 9"),
         (lambda s: put(s, ["capacity"], 13), "capacity 13"),
         (lambda s: put(s, ["columns", 0], "int8[2, 16]"), "int8"),
-        (lambda s: put(s, ["hot_masses", 0], np.nan), "priority"),
+        (lambda s: put(s, ["tiers", "hot_masses", 0], np.nan), "priority"),
         (lambda s: put(s, ["surprise", "variance"], -1), "statistics"),
         (lambda s: put(s, ["rng"], {}), "cannot load"),
         (lambda s: s.pop("ring"), "'ring' is missing"),
@@ -131,7 +132,7 @@ def put(state, path, value):
         (lambda s: s["segments"].reverse(), "does not hold"),
         (lambda s: s["segments"][0].unlink(), "cannot be brought"),
         (lambda s: s["segments"][0].write_bytes(b"\x80\x04pickle"), "not a cold segment"),
-        (lambda s: overwrite(s["segments"][0], 8, b"\x02"), "segment format 2"),
+        (lambda s: overwrite(s["segments"][0], 8, b"\x09"), "segment format 9"),
         (lambda s: overwrite(s["segments"][0], 90, b"wrong"), "is damaged"),
     ],
 )

@@ -1,0 +1,40 @@
+// Reads cold rows, most of them ahead of need. rlkit/kernels/replay/cold_files.py is its reference.
+#pragma once
+
+#include <sys/types.h>
+
+#include <future>
+
+#include "replay/blocks.h"
+
+namespace rlkit::replay {
+
+class ColdFiles {
+ public:
+  ColdFiles(const Layout& layout, std::int64_t segment_rows);
+  ~ColdFiles();
+
+  void add(Serial start, Segment segment);
+  void drop_before(Serial serial);
+
+  // Starts reading rows on a thread. Those of the call before are in hand when this returns.
+  void read_ahead(std::vector<Serial> serials);
+  // Overwrites the columns that come from rows before `stop`: those before the split from `first`,
+  // and the rest from `last`.
+  void fill(std::span<const Serial> first, std::span<const Serial> last, Serial stop,
+            Targets columns);
+
+ private:
+  void wait();
+  void copy(const Blocks::Row& row, std::size_t from, std::size_t to, std::size_t at,
+            Targets columns) const;
+
+  Format format_;
+  Segments segments_;
+  std::unique_ptr<Blocks> ready_, coming_;
+  Blocks missed_;
+  std::future<void> reader_;  // fills `coming_`
+  pid_t owner_ = 0;           // the process in which `reader_` runs
+};
+
+}  // namespace rlkit::replay
