@@ -9,7 +9,7 @@ EXTRAS := dev,box2d,minigrid,video,tensorrt-rtx
 
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test lint format wheel-smoke bench learning setup clean
+.PHONY: demo test lint format wheel-smoke bench learning asynchronous setup clean
 
 demo: setup
 	$(BIN)/python docs/examples/demo.py runs/demo
@@ -39,6 +39,9 @@ bench: .venv/.bench
 
 learning: setup
 	$(BIN)/python hub/benchmarks/learning.py --results runs/learning-$(shell git describe --always --dirty).jsonl
+
+asynchronous: setup
+	$(BIN)/python hub/benchmarks/asynchronous.py --results runs/asynchronous-$(shell git describe --always --dirty).jsonl
 
 setup: .venv/.installed
 
