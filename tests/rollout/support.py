@@ -1,10 +1,12 @@
 """Policies and envs that the collector's tests share. Workers import this, so it needs no torch."""
 
 import json
+import sys
 import zlib
 
 import gymnasium as gym
 import numpy as np
+import psutil
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 
 from rlkit.common.actions import ActionCodec
@@ -36,7 +38,7 @@ def policy(space):
     """Arbitrary legal actions that depend only on each row's observation."""
     codec = ActionCodec(space)
 
-    def explore(obs, mask, first):
+    def explore(obs, mask, first, env=None):
         keys = [zlib.crc32(b"".join(x[i].tobytes() for x in obs)) for i in range(len(first))]
         columns = [[] for _ in codec.leaves]
         for row, key in enumerate(keys):
@@ -86,6 +88,21 @@ def through_json(state):
 
     text = json.dumps(state, default=put, allow_nan=False)
     return json.loads(text, object_hook=lambda d: arrays[d["__array__"]] if "__array__" in d else d)
+
+
+def workers():
+    children = psutil.Process().children()
+    alive = [child for child in children if child.status() != psutil.STATUS_ZOMBIE]
+    return [child for child in alive if "rlkit.rollout.worker" in " ".join(child.cmdline())]
+
+
+def shared_memory():
+    maps = psutil.Process().memory_maps() if sys.platform == "linux" else []
+    return [region for region in maps if "rlkit-envs" in region.path]
+
+
+def leftovers():
+    return workers() + shared_memory()
 
 
 class Faulty(Counter):

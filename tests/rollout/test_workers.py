@@ -9,7 +9,6 @@ from functools import partial
 
 import gymnasium as gym
 import numpy as np
-import psutil
 import pytest
 from gymnasium import spaces
 
@@ -17,27 +16,24 @@ from rlkit.common.errors import ConfigError, EnvError, RlkitWarning
 from rlkit.env import EnvSource
 from rlkit.rollout import Collector, processes
 from tests.envs import Counter, Spaces
-from tests.rollout.support import Faulty, assert_same, collector_of, pairs, run, through_json
+from tests.rollout.support import (
+    Faulty,
+    assert_same,
+    collector_of,
+    leftovers,
+    pairs,
+    run,
+    through_json,
+    workers,
+)
 
 TREE = spaces.Dict(image=spaces.Box(0, 255, (3, 5), np.uint8), arm=spaces.Box(-1, 1, (2,)))
-
-
-def workers():
-    children = psutil.Process().children()
-    alive = [child for child in children if child.status() != psutil.STATUS_ZOMBIE]
-    return [child for child in alive if "rlkit.rollout.worker" in " ".join(child.cmdline())]
-
-
-def shared_memory():
-    maps = psutil.Process().memory_maps() if sys.platform == "linux" else []
-    return [region for region in maps if "rlkit-envs" in region.path]
 
 
 @pytest.fixture(autouse=True)
 def nothing_is_left():
     yield
-    assert not workers()
-    assert not shared_memory()
+    assert not leftovers()
 
 
 @pytest.mark.parametrize(
