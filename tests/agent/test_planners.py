@@ -108,6 +108,7 @@ def test_the_value_at_a_cut_continues_the_episodes_memory(make):
     env = lambda: Counter(5, "truncated")  # noqa: E731
     options = {"num_envs": 1, "num_steps": 5, "num_epochs": 1, "batch_size": 5, "gae_lambda": 1}
     agent = small(Watched, env, planner=make(), gamma=0.5, **options)
+    torch.nn.init.ones_(agent.policy.critic.layers[-1].weight)
     agent.train(5)
     order = seen[0].obs.obs[:, 0].argsort()
     pilot = Pilot(agent.actor, Memory(agent.actor, 1))

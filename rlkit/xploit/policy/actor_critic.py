@@ -12,7 +12,9 @@ class ActorCritic(Policy):
 
     def setup(self, context: Context) -> None:
         self.actor = self.head(context.head_dim).orthogonal(last_gain=0.01)
-        self.critic = self.head(1).orthogonal(last_gain=1)
+        # Until a reward comes, a random critic's errors would be the only advantages, and
+        # normalising them would send the policy on a random walk.
+        self.critic = self.head(1).orthogonal(last_gain=0)
 
     def forward(self, features: Tensor) -> Tensor:
         return self.actor(features)
