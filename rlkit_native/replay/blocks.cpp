@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <bit>
 #include <cerrno>
 #include <system_error>
 
@@ -55,18 +56,37 @@ std::vector<Address> Segments::locate(std::span<const Serial> serials) const {
   return addresses;
 }
 
+std::vector<Serial> Segments::around(std::span<const Serial> serials, std::size_t before,
+                                     std::size_t after) const {
+  std::vector<Serial> names;
+  for (const auto [block, offset] : locate(serials)) {
+    const std::size_t size = of(block).block_rows, place = block % rows * size + offset;
+    const std::size_t first = place - std::min(place, before);
+    const std::size_t last = place + std::min<std::size_t>(rows - 1 - place, after);
+    for (std::size_t number = first / size; number <= last / size; ++number) {
+      names.push_back(block - block % rows + static_cast<Serial>(number));
+    }
+  }
+  return names;
+}
+
 Blocks::Blocks(const Format& format) : format_(format), row_bytes_(format.record_bytes) {
   for (const Field& field : format.fields) {
     if (field.depth != 0) pools_ = std::max(pools_, field.pool + 1), row_bytes_ += field.bytes;
   }
+  clear();
 }
 
-void Blocks::clear() { names_.clear(), starts_.clear(), used_ = 0; }
+void Blocks::clear(std::size_t room) {
+  const std::size_t slots = std::bit_ceil(2 * room + 1);
+  table_.assign(slots * stride(), 0);
+  mask_ = slots - 1, used_ = 0;
+}
 
 void Blocks::read(const Segments& segments, std::vector<Serial> names, std::size_t budget) {
-  clear();
   std::ranges::sort(names);
   names.erase(std::unique(names.begin(), names.end()), names.end());
+  clear(names.size());
   for (std::size_t i = 0; i < names.size() && used_ < budget;) {
     const Segment& segment = segments.of(names[i]);
     const Serial base = names[i] - names[i] % segments.rows;
@@ -103,8 +123,7 @@ void Blocks::add(Serial name, Bytes frame, std::size_t rows) {
   if (data_.size() < used_ + size) data_.resize(used_ + size);
   inflater_.inflate(frame, std::span(data_).subspan(used_, size));
 
-  starts_.resize((names_.size() + 1) * (pools_ + 1));
-  std::size_t* starts = &starts_[names_.size() * (pools_ + 1)];
+  std::uint64_t *entry = &table_[entry_of(name)], *starts = entry + 1;
   *starts++ = used_;
   for (std::size_t leaf = 0; leaf < format_.split; ++leaf) {
     const Field& obs = format_.fields[leaf];
@@ -123,19 +142,21 @@ void Blocks::add(Serial name, Bytes frame, std::size_t rows) {
     end += count * (obs.bytes / obs.depth);
   }
   require(end == used_ + size, "a block is damaged");
-  names_.push_back(name);
+  *entry = name + 1;
   used_ = end;
 }
 
-Blocks::Row Blocks::find(Address address) const {
-  if (names_.empty()) return {};
-  std::size_t at = 0;  // a binary search with no branch to mispredict
-  for (std::size_t count = names_.size(); count > 1; count -= count / 2) {
-    at += names_[at + count / 2] <= address.block ? count / 2 : 0;
+std::size_t Blocks::entry_of(Serial name) const {
+  for (std::size_t slot = slot_of(name);; slot = (slot + 1) & mask_) {
+    const std::uint64_t key = table_[slot * stride()];
+    if (key == 0 || key == static_cast<std::uint64_t>(name) + 1) return slot * stride();
   }
-  if (names_[at] != address.block) return {};
-  const std::size_t* starts = &starts_[at * (pools_ + 1)];
-  return {&data_[starts[0] + address.place * format_.record_bytes], data_.data(), starts + 1};
+}
+
+Blocks::Row Blocks::find(Address address) const {
+  const std::uint64_t* entry = &table_[entry_of(address.block)];
+  if (entry[0] == 0) return {};
+  return {&data_[entry[1] + address.place * format_.record_bytes], data_.data(), entry + 2};
 }
 
 }  // namespace rlkit::replay

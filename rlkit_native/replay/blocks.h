@@ -33,6 +33,9 @@ struct Segments {
   Serial stop() const { return start + rows * std::ssize(held); }
   const Segment& of(Serial serial) const { return *held[(serial - start) / rows]; }
   std::vector<Address> locate(std::span<const Serial> serials) const;
+  // The blocks of each row, and of the `before` and `after` rows that are placed next to it.
+  std::vector<Serial> around(std::span<const Serial> serials, std::size_t before,
+                             std::size_t after) const;
 };
 
 class Blocks {
@@ -42,24 +45,30 @@ class Blocks {
   // Replaces what is held with the blocks named, until they pass `budget` bytes. Each is read once,
   // in file order. If it throws, the blocks read so far are held.
   void read(const Segments& segments, std::vector<Serial> names, std::size_t budget);
-  void clear();
+  void clear(std::size_t room = 0);
   std::size_t bytes() const { return used_; }
 
   // A row's record, and where each pool's frames start, counted from `base`.
   struct Row {
     const std::byte *record = nullptr, *base = nullptr;
-    const std::size_t* pools = nullptr;
+    const std::uint64_t* pools = nullptr;
   };
   Row find(Address address) const;  // with no record if its block is not held
+  void expect(Address address) const { prefetch(&table_[slot_of(address.block) * stride()]); }
 
  private:
   void add(Serial name, Bytes frame, std::size_t rows);
+  std::size_t stride() const { return pools_ + 2; }
+  std::size_t slot_of(std::uint64_t name) const { return name * 0x9E3779B97F4A7C15 >> 32 & mask_; }
+  std::size_t entry_of(Serial name) const;  // where it is in `table_`, or else would go
 
   Format format_;
   std::size_t pools_ = 0, row_bytes_;  // the most that a row can add to a block
   Inflater inflater_;
-  std::vector<Serial> names_;
-  std::vector<std::size_t> starts_;  // for each block: of its records, then of each pool's frames
+  // An open hash table. An entry is a block's name plus 1, or 0 if it is free; then where its
+  // records start in `data_`, and where each pool's frames do.
+  std::vector<std::uint64_t> table_;
+  std::size_t mask_ = 0;
   std::vector<std::byte> data_, frames_;
   std::size_t used_ = 0;  // of `data_`, which only grows, so that its pages are reused
 };

@@ -31,9 +31,11 @@ class ArrayFiles {
     files_.run(0, [&](ColdFiles& files) { files.drop_before(serial); });
   }
 
-  void read_ahead(py::handle given) {
+  void read_ahead(py::handle given, Serial stop, std::size_t before, std::size_t after) {
     std::vector<Serial> serials = copy_of<Serial>(given);
-    files_.run(SIZE_MAX, [&](ColdFiles& files) { files.read_ahead(std::move(serials)); });
+    files_.run(SIZE_MAX, [&](ColdFiles& files) {
+      files.read_ahead(std::move(serials), stop, before, after);
+    });
   }
 
   void fill(py::handle given_first, py::handle given_last, Serial stop,
@@ -70,7 +72,7 @@ void bind_cold(py::module_& module) {
            "after"_a, "segment_rows"_a)
       .def("add", &ArrayFiles::add, "path"_a, "start"_a, "block_rows"_a, "places"_a, "offsets"_a)
       .def("drop_before", &ArrayFiles::drop_before, "serial"_a)
-      .def("read_ahead", &ArrayFiles::read_ahead, "serials"_a)
+      .def("read_ahead", &ArrayFiles::read_ahead, "serials"_a, "stop"_a, "before"_a, "after"_a)
       .def("fill", &ArrayFiles::fill, "first"_a, "last"_a, "stop"_a, "columns"_a);
 }
 

@@ -47,21 +47,20 @@ void ColdFiles::wait() {
   static_cast<void>(coming_.release());
 }
 
-void ColdFiles::read_ahead(std::vector<Serial> serials) {
+void ColdFiles::read_ahead(std::vector<Serial> serials, Serial stop, std::size_t before,
+                           std::size_t after) {
   wait();
   if (!coming_) coming_ = std::make_unique<Blocks>(format_);
   std::swap(ready_, coming_);
   coming_->clear();
-  std::erase_if(serials, [&](Serial s) { return s < segments_.start || s >= segments_.stop(); });
+  stop = std::min(stop, segments_.stop());
+  std::erase_if(serials, [&](Serial serial) { return serial < segments_.start || serial >= stop; });
   if (serials.empty()) return;
   owner_ = getpid();
-  auto work = [blocks = coming_.get(), segments = segments_, serials = std::move(serials)] {
+  auto work = [before, after, blocks = coming_.get(), segments = segments_,
+               serials = std::move(serials)] {
     try {
-      std::vector<Serial> names;
-      for (const Address& address : segments.locate(serials)) {
-        if (names.empty() || names.back() != address.block) names.push_back(address.block);
-      }
-      blocks->read(segments, std::move(names), kAheadBytes);
+      blocks->read(segments, segments.around(serials, before, after), kAheadBytes);
     } catch (const std::exception&) {
       // The rows may never be needed. If one is, `fill` reads it again and reports the fault.
     }
@@ -85,6 +84,7 @@ void ColdFiles::fill(std::span<const Serial> first, std::span<const Serial> last
   }
 
   const std::vector<Address> addresses = segments_.locate(serials);
+  for (const Address& address : addresses) ready_->expect(address);
   std::vector<Blocks::Row> rows(addresses.size());
   for (std::size_t i = 0; i < rows.size(); ++i) {
     rows[i] = ready_->find(addresses[i]);

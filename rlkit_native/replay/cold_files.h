@@ -17,8 +17,9 @@ class ColdFiles {
   void add(Serial start, Segment segment);
   void drop_before(Serial serial);
 
-  // Starts reading rows on a thread. Those of the call before are in hand when this returns.
-  void read_ahead(std::vector<Serial> serials);
+  // Starts a thread that reads the rows before `stop`, each with its neighbours in its file. The
+  // rows of the call before are in hand when this returns.
+  void read_ahead(std::vector<Serial> serials, Serial stop, std::size_t before, std::size_t after);
   // Overwrites the columns that come from rows before `stop`: those before the split from `first`,
   // and the rest from `last`.
   void fill(std::span<const Serial> first, std::span<const Serial> last, Serial stop,

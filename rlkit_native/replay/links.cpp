@@ -60,6 +60,11 @@ std::vector<Serial> Links::walk(std::span<const Serial> serials, std::int64_t be
   return rows;
 }
 
+void Links::rewards(std::span<const Serial> serials, float* out) const {
+  check_serials(serials, oldest(), added_);
+  for (Serial serial : serials) *out++ = at(serial).reward;
+}
+
 void Links::read(std::span<const Serial> serials, Link* out) const {
   check_serials(serials, oldest(), added_);
   for (Serial serial : serials) {

@@ -39,6 +39,7 @@ class Links {
   std::vector<Serial> walk(std::span<const Serial> serials, std::int64_t before, std::int64_t after,
                            std::int64_t* earlier, std::int64_t* later) const;
 
+  void rewards(std::span<const Serial> serials, float* out) const;
   // Copies links out. None of them points to a row that has been overwritten.
   void read(std::span<const Serial> serials, Link* out) const;
   // Drops the rows before `serial`. If that is past the newest, the next row is `serial`.

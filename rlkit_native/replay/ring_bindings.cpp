@@ -93,11 +93,20 @@ class ArrayRing {
 
   py::array links(py::handle given) {
     const Vector<Serial> serials(given);
-    py::array_t<Link> links(serials.rows());
-    ring_.run(links.nbytes(), [&, out = links.mutable_data()](Ring& ring) {
+    py::array links(link_dtype_, Shape{serials.rows()});
+    ring_.run(links.nbytes(), [&, out = static_cast<Link*>(links.mutable_data())](Ring& ring) {
       ring.links().read(serials.values, out);
     });
     return links;
+  }
+
+  py::array rewards(py::handle given) {
+    const Vector<Serial> serials(given);
+    py::array_t<float> rewards(serials.rows());
+    ring_.run(serials.size() * sizeof(Link), [&, out = rewards.mutable_data()](Ring& ring) {
+      ring.links().rewards(serials.values, out);
+    });
+    return rewards;
   }
 
   py::tuple walk(py::handle given, std::int64_t before, std::int64_t after) {
@@ -170,6 +179,7 @@ class ArrayRing {
 
   Shared<Ring> ring_;
   Group columns_;
+  py::dtype link_dtype_ = py::dtype::of<Link>();  // looking it up takes microseconds
   std::size_t row_bytes_ = 0, obs_bytes_ = 0, record_bytes_ = 0;
   std::vector<std::size_t> frame_bytes_;
 };
@@ -189,6 +199,7 @@ void bind_ring(py::module_& module) {
       .def("gather", &ArrayRing::gather, "serials"_a, "n_step"_a, "gamma"_a,
            "leading"_a = py::none())
       .def("links", &ArrayRing::links, "serials"_a)
+      .def("rewards", &ArrayRing::rewards, "serials"_a)
       .def("walk", &ArrayRing::walk, "serials"_a, "before"_a, "after"_a)
       .def("pack", &ArrayRing::pack, "serials"_a)
       .def("tails", &ArrayRing::tails)

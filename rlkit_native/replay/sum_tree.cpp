@@ -129,18 +129,26 @@ void SumTree::draw(std::span<const double> fractions, double floor, Serial* seri
   require(floor >= 0 && floor <= 1, "The floor must be from 0 to 1.");
   require(total() > 0, "There are no rows to draw from.");
   const auto is_even = [floor](double fraction) { return fraction < floor || floor == 1; };
-  const std::span<double> targets(probabilities, fractions.size());
-  for (std::size_t i = 0; i < fractions.size(); ++i) {
-    targets[i] = is_even(fractions[i]) ? 0 : (fractions[i] - floor) / (1 - floor) * total();
+  std::size_t peaked = 0;  // only these go down the tree, packed at the front of the results
+  for (double fraction : fractions) {
+    probabilities[peaked] = floor == 1 ? 0 : (fraction - floor) / (1 - floor) * total();
+    peaked += !is_even(fraction);
   }
-  find(targets, serials);
+  find({probabilities, peaked}, serials);
 
   const std::int64_t oldest_slot = oldest() % capacity_;
+  for (std::size_t i = fractions.size(); i-- > 0;) {
+    std::int64_t age;
+    if (is_even(fractions[i])) {
+      age = part_at(fractions[i] / floor, size());
+    } else {
+      const std::int64_t slot = serials[--peaked];
+      age = slot - oldest_slot + (slot < oldest_slot ? capacity_ : 0);
+    }
+    prefetch(&leaf(serials[i] = oldest() + age));
+  }
   const double even_share = floor / static_cast<double>(size());
   for (std::size_t i = 0; i < fractions.size(); ++i) {
-    const std::int64_t slot = serials[i];
-    const std::int64_t age = slot - oldest_slot + (slot < oldest_slot ? capacity_ : 0);
-    serials[i] = oldest() + (is_even(fractions[i]) ? part_at(fractions[i] / floor, size()) : age);
     probabilities[i] = (1 - floor) * leaf(serials[i]) / total() + even_share;
   }
 }

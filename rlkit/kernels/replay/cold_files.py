@@ -37,10 +37,11 @@ class ColdFiles:
         """Forgets the files whose rows all come before `serial`."""
         self._segments = {k: s for k, s in self._segments.items() if k >= serial // self._rows}
 
-    def read_ahead(self, serials: np.ndarray) -> None:
+    def read_ahead(self, serials: np.ndarray, stop: int, before: int, after: int) -> None:
         """Names the rows that will be wanted after those of the call before. It changes no result.
 
-        The C++ reads them on a thread, and has them in hand between the next two calls.
+        The C++ reads those before `stop` on a thread, each with its env's `before` earlier and
+        `after` later rows in the same file. It has them in hand between the next two calls.
         """
 
     def fill(

@@ -137,6 +137,10 @@ class Ring:
         links["previous"][serials - links["previous"] < oldest] = 0
         return links
 
+    def rewards(self, serials: np.ndarray) -> np.ndarray:
+        """Each row's own reward."""
+        return self.links(serials)["reward"].copy()
+
     def walk(
         self, serials: np.ndarray, before: int, after: int
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

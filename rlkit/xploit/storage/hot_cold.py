@@ -105,7 +105,7 @@ class HotColdReplay(TieredReplay):
         with self._lock:
             if len(serials):
                 check_range(scores)
-                self._ring.links(serials[self._not_dropped(serials)])  # refuses an unknown row
+                self._ring.rewards(serials[self._not_dropped(serials)])  # refuses an unknown row
                 self._count_update()
                 self._tiers.update(serials, self._surprise.of_scores(scores))
 
@@ -155,11 +155,11 @@ class HotColdReplay(TieredReplay):
 
     def _score(self, serials: np.ndarray, plans: np.ndarray, learn: bool) -> None:
         try:
-            rewards = self._ring.links(serials)["reward"]
+            rewards = self._ring.rewards(serials)
         except StorageError:  # rare, so it is not looked for first
             held = self._not_dropped(serials)
             serials, plans = serials[held], plans[held]
-            rewards = self._ring.links(serials)["reward"]
+            rewards = self._ring.rewards(serials)
         if len(serials):
             self._tiers.update(serials, self._surprise.of_plans(plans, rewards, learn))
 

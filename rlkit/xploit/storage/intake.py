@@ -14,6 +14,7 @@ from rlkit.common.transitions import Transitions
 from rlkit.kernels.replay import ReplayKernels, Rule
 
 _LARGEST = float(np.finfo(np.float32).max)
+_INT64 = np.dtype(np.int64)
 _REWARD = leaf_of(spaces.Box(-np.inf, np.inf, (), np.float32), "reward", ())
 
 
@@ -105,7 +106,9 @@ def check_extras(rows: Transitions, context: Context) -> list[np.ndarray]:
 
 
 def check_index(index: Any) -> np.ndarray:
-    serials = index if type(index) is np.ndarray else as_array(index)
+    if type(index) is np.ndarray and index.dtype is _INT64 and index.ndim == 1:
+        return index
+    serials = as_array(index)
     if serials.ndim != 1 or (serials.dtype.kind not in "iu" and serials.size):
         raise StorageError(
             f"index is {serials.shape} of {serials.dtype}, but must be a vector of integers. "

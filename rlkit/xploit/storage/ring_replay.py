@@ -253,8 +253,8 @@ class RingReplay(Replay):
         obs, next_obs = columns[:leaves], columns[split : split + leaves]
         stop = split - self._masked
         start = stop - len(self.context.extras)
-        masks = (columns[stop], columns[split + leaves]) if self._masked else (None, None)
-        return obs, columns[leaves:start], columns[start:stop], next_obs, *masks
+        mask, next_mask = (columns[stop], columns[split + leaves]) if self._masked else (None, None)
+        return obs, columns[leaves:start], columns[start:stop], next_obs, mask, next_mask
 
     def _with_masks(self) -> Layout:
         return with_masks(self._unmasked, self.context.action.mask_width)

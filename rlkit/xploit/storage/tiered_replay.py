@@ -30,6 +30,7 @@ class TieredReplay(RingReplay):
     hot_fraction: float
     floor: float
     _parent: Path | None
+    _reach: tuple[int, int]  # how far before and after a drawn row its readers have gone
 
     def runs(self, index: np.ndarray, before: int, after: int) -> Runs:
         runs = super().runs(index, before, after)
@@ -55,7 +56,7 @@ class TieredReplay(RingReplay):
         capacities = hot, self.cold_capacity
         self._tiers = Tiers(kernels, capacities, self.hot_fraction, self.floor, pool_rows)
         self._evicted = 0
-        self._reach = 0, self.n_step - 1  # how far from a drawn row its readers have gone
+        self._reach = 0, self.n_step - 1
 
     # Storing.
 
@@ -99,10 +100,7 @@ class TieredReplay(RingReplay):
         return columns, reward, discount
 
     def _read_ahead(self, serials: np.ndarray) -> None:
-        serials = serials[(serials >= self._tiers.oldest) & (serials < self._evicted)]
-        if any(self._reach):
-            serials = self._ring.walk(serials, *(min(n, _FARTHEST) for n in self._reach))[0]
-        self._disk.read_ahead(serials)
+        self._disk.read_ahead(serials, self._evicted, *(min(n, _FARTHEST) for n in self._reach))
 
     # Checkpoints.
 
