@@ -1,33 +1,27 @@
 """Whether the agents learn, on the kernels and on the references.
 
-Each run is evaluated 20 times, on 20 episodes that training never sees. The table gives the step
-of the first evaluation that reaches the threshold, and the return on 100 other episodes at the end.
-Finished runs are kept in the results file and not run again, so after a change to the code, name a
-new file. The exit status is 1 if a run misses its threshold.
+A run is evaluated on 20 episodes after each twentieth of its budget. It has reached the threshold,
+and stops, once 100 other episodes confirm that. Finished runs are kept and not run again, so after
+a change to the code, name a new results file. The exit status is 1 if a run misses.
 
-    python hub/benchmarks/learning.py [CASE ...] [--backend native] [--jobs 2]
+    python hub/benchmarks/learning.py [CASE ...] [--jobs 2] [--results FILE]
 """
 
 import argparse
-import json
-import multiprocessing
 import statistics
 import sys
-import time
-from concurrent.futures import ProcessPoolExecutor, as_completed
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import torch
+from experiments import RESULTS, Row, read, run_all, select
 
 import rlkit
 from rlkit.kernels import kernels_available, references
 
 SEEDS = (1, 2, 3, 4, 5)  # the options were chosen on seeds from 100 up
 BACKENDS = ("native", "reference")
-RESULTS = Path(__file__).parent.parent / "results" / "learning.jsonl"
 
 
 @dataclass(frozen=True)
@@ -37,6 +31,7 @@ class Case:
     steps: int
     threshold: float
     options: dict[str, Any] = field(default_factory=dict)  # those that are not the defaults
+    evaluations: int = 20
 
 
 # A landing pays off hundreds of steps later, which the default horizon does not see.
@@ -44,69 +39,54 @@ FAR_SIGHTED = {"gamma": 0.999, "gae_lambda": 0.98, "num_steps": 256, "num_epochs
 FAR_SIGHTED |= {"ent_coef": 0.01, "normalize_reward": True}
 CASES = {
     "ppo-cartpole": Case("ppo", "CartPole-v1", 100_000, 475),
+    "ppo-cartpole-at-the-end": Case("ppo", "CartPole-v1", 100_000, 475, evaluations=1),
     "dqn-cartpole": Case("dqn", "CartPole-v1", 100_000, 475),
     "sac-pendulum": Case("sac", "Pendulum-v1", 20_000, -200),
     "ppo-lunarlander": Case("ppo", "LunarLander-v3", 1_000_000, 200, FAR_SIGHTED),
 }
 
 
-def run(name: str, backend: str, seed: int) -> dict[str, Any]:
-    case, curve, seconds = CASES[name], [], 0.0
-    torch.set_num_threads(1)
+def run(case: str, backend: str, seed: int) -> Row:
+    spec, score = CASES[case], None
     with references() if backend == "reference" else nullcontext():
         if kernels_available() != (backend == "native"):
             raise RuntimeError("the native kernels are not available")
-        agent = rlkit.registry.get("agent", case.agent)(case.env, seed=seed, **case.options)
-        while agent.steps < case.steps:
-            start = time.process_time()
-            agent.train(case.steps // 20, progress=False)
-            seconds += time.process_time() - start
-            curve.append([agent.steps, round(agent.eval(20).mean_return, 1)])
-        final = agent.eval(100, seed=10_000 + seed).mean_return
-    figures = {"final": round(final, 1), "cpu_seconds": round(seconds, 1), "curve": curve}
-    return {"case": name, "backend": backend, "seed": seed, **figures}
+        agent = rlkit.registry.get("agent", spec.agent)(spec.env, seed=seed, **spec.options)
+        while agent.steps < spec.steps and (score is None or score < spec.threshold):
+            agent.train(spec.steps // spec.evaluations, progress=False)
+            score = agent.eval(20).mean_return
+            if score >= spec.threshold:
+                score = agent.eval(100, seed=1_000_000 * seed + agent.steps).mean_return
+    return {"steps": agent.steps, "return": round(score, 1), "reached": score >= spec.threshold}
 
 
-def report(rows: list[dict[str, Any]]) -> bool:
-    """Prints the table, and says whether every run reached its threshold."""
-    met = True
-    print("| Case | Kernels | Seeds that reach it | Steps, median (worst) | Final returns |")
+def report(rows: list[Row]) -> None:
+    print("| Case | Kernels | Seeds that reach it | Steps, median (worst) | Lowest return |")
     print("|---|---|---|---|---|")
-    for name, case in CASES.items():
+    for case in CASES:
         for backend in BACKENDS:
-            runs = [row for row in rows if (row["case"], row["backend"]) == (name, backend)]
-            runs.sort(key=lambda row: row["seed"])
-            hits = [[s for s, score in row["curve"] if score >= case.threshold] for row in runs]
-            steps = [hit[0] for hit in hits if hit]
-            met &= len(steps) == len(runs)
-            when = f"{statistics.median(steps):,.0f} ({max(steps):,})" if steps else "never"
-            finals = ", ".join(f"{row['final']:.0f}" for row in runs)
-            if runs:
-                print(f"| {name} | {backend} | {len(steps)} of {len(runs)} | {when} | {finals} |")
-    return met
+            if runs := select(rows, case=case, backend=backend):
+                steps = [row["steps"] for row in runs]
+                reached = f"{len(select(runs, reached=True))} of {len(runs)}"
+                when = f"{statistics.median(steps):,.0f} ({max(steps):,})"
+                lowest = min(row["return"] for row in runs)
+                print(f"| {case} | {backend} | {reached} | {when} | {lowest:.0f} |")
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("cases", nargs="*", help=f"any of {', '.join(CASES)}; by default all")
-    parser.add_argument("--backend", choices=BACKENDS, help="by default both")
     parser.add_argument("--jobs", type=int, default=2)
-    parser.add_argument("--results", type=Path, default=RESULTS)
+    parser.add_argument("--results", type=Path, default=RESULTS / "learning.jsonl")
     args = parser.parse_args()
     if unknown := set(args.cases) - set(CASES):
         parser.error(f"there is no case {unknown.pop()}")
-    args.results.parent.mkdir(parents=True, exist_ok=True)
-    args.results.touch()
-    rows = [json.loads(line) for line in args.results.read_text().splitlines()]
-    done = {(row["case"], row["backend"], row["seed"]) for row in rows}
-    backends = [args.backend] if args.backend else BACKENDS
-    wanted = [(name, b, seed) for name in args.cases or CASES for b in backends for seed in SEEDS]
-    with ProcessPoolExecutor(args.jobs, multiprocessing.get_context("spawn")) as pool:
-        for future in as_completed([pool.submit(run, *job) for job in wanted if job not in done]):
-            rows.append(future.result())
-            with args.results.open("a") as file:
-                file.write(json.dumps(rows[-1]) + "\n")
-    return 0 if report(rows) else 1
+    cases = args.cases or CASES
+    jobs = [{"case": c, "backend": b, "seed": n} for c in cases for b in BACKENDS for n in SEEDS]
+    run_all(run, jobs, args.results, args.jobs)
+    rows = read(args.results)
+    report(rows)
+    return 1 if select(rows, reached=False) else 0
 
 
 if __name__ == "__main__":

@@ -50,7 +50,7 @@ class OffPolicyAgent(Agent):
 
     def check_options(self) -> None:
         super().check_options()
-        self._backlog_limit = 4 * self.num_envs
+        self._backlog_limit = 32 * self.num_envs
 
     def explorer(self) -> Explore:
         actor, clock, act = self.actor, self.clock, Pilot(self.actor, self._memory).act

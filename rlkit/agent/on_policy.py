@@ -183,6 +183,8 @@ class OnPolicyAgent(Agent):
         super()._installed(afresh, same_actor)
         if afresh:
             self._version, self._rehearsal = np.zeros(self.num_envs, np.int64), Rehearsal()
+        elif not same_actor:
+            self._version = self._version + 1
         if not same_actor:  # an unfinished rollout belongs to the policy that has gone
             self._carried = Memory(self.actor, self.num_envs) if self.actor.planner else None
         unfinished = list(self._rollout.contents()) if same_actor else []

@@ -41,6 +41,7 @@ def header(agent: "Agent") -> dict[str, Any]:
 
 def state(agent: "Agent", replay: bool = True) -> dict[str, Any]:
     """All that has changed since it was built."""
+    envs = agent._envs.state_dict()  # first, as it awaits the steps in flight
     modules, storage = agent._assembly.modules, agent.storage
     keep_storage = replay or not isinstance(storage, Replay)
     progress = {
@@ -71,8 +72,8 @@ def state(agent: "Agent", replay: bool = True) -> dict[str, Any]:
         "learner": learners,
         "progress": progress,
         "algorithm": agent._own_state(),
+        "envs": envs,
         "scheduler": agent.scheduler.state_dict() if agent.scheduler else None,
-        "envs": agent._envs.state_dict(),
         "storage": storage.state_dict() if keep_storage else None,
     }
 
