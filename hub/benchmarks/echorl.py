@@ -1,0 +1,68 @@
+"""Steps and seconds to a threshold: EchoRL, each of its modules alone, and three controls.
+
+Every contender tries the same settings on the tuning seeds, and its best then runs on other seeds.
+Finished runs are kept and not run again. echorl_report.py makes the tables and the plots.
+
+    python hub/benchmarks/echorl.py [TASK ...] [--arms ARM ...] [--jobs 2] [--results FILE]
+"""
+
+import argparse
+import math
+import time
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from echorl_tasks import ARMS, FINAL_SEEDS, SETTINGS, TASKS, TUNING_SEEDS, make_agent
+from experiments import RESULTS, Row, read, run_all, select
+
+
+def run(task: str, arm: str, setting: dict[str, Any], seed: int) -> Row:
+    """Trains until the task is solved. The seconds leave out the evaluations."""
+    spec, curve, seconds, score = TASKS[task], [], 0.0, -math.inf
+    with make_agent(spec, arm, seed, **setting) as agent:
+        while score < spec.threshold and agent.steps < spec.budget:
+            start = time.perf_counter()
+            agent.train(spec.every, progress=False)
+            seconds += time.perf_counter() - start
+            episodes = 1_000_000 * seed + agent.steps  # new ones each time
+            score = agent.eval(spec.episodes, deterministic=spec.greedy, seed=episodes).mean_return
+            curve.append(float(f"{score:.3g}"))
+        agent.storage.close()
+    solved = score >= spec.threshold
+    return {"solved": solved, "steps": agent.steps, "seconds": round(seconds, 1), "curve": curve}
+
+
+def best_setting(rows: list[Row], task: str, arm: str) -> dict[str, Any]:
+    """The fewest steps on the tuning seeds; among those that never solve it, the best return."""
+
+    def cost(setting: dict[str, Any]) -> tuple[float, float]:
+        runs = select(rows, task=task, arm=arm, setting=setting)
+        runs = [row for row in runs if row["seed"] in TUNING_SEEDS]
+        return fmean(row["steps"] for row in runs), -fmean(fmean(row["curve"]) for row in runs)
+
+    return min(SETTINGS, key=cost)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("tasks", nargs="*", help=f"any of {', '.join(TASKS)}; by default all")
+    parser.add_argument("--arms", nargs="+", choices=ARMS, default=list(ARMS))
+    parser.add_argument("--jobs", type=int, default=2)
+    parser.add_argument("--results", type=Path, default=RESULTS / "echorl.jsonl")
+    args = parser.parse_args()
+    if unknown := set(args.tasks) - set(TASKS):
+        parser.error(f"there is no task {unknown.pop()}")
+    for task in args.tasks or TASKS:
+        pairs = [{"task": task, "arm": arm} for arm in args.arms]
+        tuning = [
+            p | {"setting": s, "seed": n} for p in pairs for s in SETTINGS for n in TUNING_SEEDS
+        ]
+        run_all(run, tuning, args.results, args.jobs)
+        rows = read(args.results)
+        tuned = [pair | {"setting": best_setting(rows, **pair)} for pair in pairs]
+        run_all(run, [t | {"seed": n} for n in FINAL_SEEDS for t in tuned], args.results, args.jobs)
+
+
+if __name__ == "__main__":
+    main()
