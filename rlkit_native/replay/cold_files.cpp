@@ -2,12 +2,31 @@
 
 #include <unistd.h>
 
+#include <functional>
+#include <mutex>
+#include <system_error>
+#include <thread>
+#include <utility>
+
 namespace rlkit::replay {
 namespace {
 
 constexpr std::size_t kAheadBytes = std::size_t{32} << 20;  // rows beyond it are read when needed
 
 }  // namespace
+
+// Work that is done once, by whoever comes first: its thread, or the caller who needs the result.
+// So on a busy machine nobody waits for a thread that has yet to be given a core.
+struct ColdFiles::Job {
+  void run(bool wanted) {
+    const std::lock_guard lock(mutex);
+    if (const auto taken = std::exchange(work, nullptr); taken && wanted) taken();
+  }
+
+  std::function<void()> work;
+  std::mutex mutex;
+  const pid_t owner = getpid();
+};
 
 ColdFiles::ColdFiles(const Layout& layout, std::int64_t segment_rows)
     : format_(layout),
@@ -16,7 +35,7 @@ ColdFiles::ColdFiles(const Layout& layout, std::int64_t segment_rows)
       coming_(std::make_unique<Blocks>(format_)),
       missed_(format_) {}
 
-ColdFiles::~ColdFiles() { wait(); }
+ColdFiles::~ColdFiles() { finish(false); }
 
 void ColdFiles::add(Serial start, Segment segment) {
   const std::size_t rows = segments_.rows, size = segment.block_rows;
@@ -39,33 +58,37 @@ void ColdFiles::drop_before(Serial serial) {
   }
 }
 
-void ColdFiles::wait() {
-  if (!reader_.valid()) return;
-  if (getpid() == owner_) return reader_.get();
-  // A forked child has no such thread to join, and cannot trust what it was writing.
-  static_cast<void>(new std::future<void>(std::move(reader_)));
+void ColdFiles::finish(bool wanted) {
+  if (!job_) return;
+  if (job_->owner == getpid()) return std::exchange(job_, nullptr)->run(wanted);
+  // In a forked child, the job may be locked and half done for good. It cannot even be freed.
+  static_cast<void>(new std::shared_ptr<Job>(std::move(job_)));
   static_cast<void>(coming_.release());
 }
 
 void ColdFiles::read_ahead(std::vector<Serial> serials, Serial stop, std::size_t before,
                            std::size_t after) {
-  wait();
+  finish(true);
   if (!coming_) coming_ = std::make_unique<Blocks>(format_);
   std::swap(ready_, coming_);
   coming_->clear();
   stop = std::min(stop, segments_.stop());
   std::erase_if(serials, [&](Serial serial) { return serial < segments_.start || serial >= stop; });
   if (serials.empty()) return;
-  owner_ = getpid();
-  auto work = [before, after, blocks = coming_.get(), segments = segments_,
-               serials = std::move(serials)] {
+  job_ = std::make_shared<Job>();
+  job_->work = [before, after, blocks = coming_.get(), segments = segments_,
+                serials = std::move(serials)] {
     try {
       blocks->read(segments, segments.around(serials, before, after), kAheadBytes);
     } catch (const std::exception&) {
       // The rows may never be needed. If one is, `fill` reads it again and reports the fault.
     }
   };
-  reader_ = std::async(std::launch::async | std::launch::deferred, std::move(work));
+  try {
+    std::thread([job = job_] { job->run(true); }).detach();
+  } catch (const std::system_error&) {
+    // No thread could be started, so `finish` does the work.
+  }
 }
 
 void ColdFiles::fill(std::span<const Serial> first, std::span<const Serial> last, Serial stop,

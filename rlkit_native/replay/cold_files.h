@@ -1,10 +1,6 @@
 // Reads cold rows, most of them ahead of need. rlkit/kernels/replay/cold_files.py is its reference.
 #pragma once
 
-#include <sys/types.h>
-
-#include <future>
-
 #include "replay/blocks.h"
 
 namespace rlkit::replay {
@@ -26,7 +22,9 @@ class ColdFiles {
             Targets columns);
 
  private:
-  void wait();
+  struct Job;
+
+  void finish(bool wanted);
   void copy(const Blocks::Row& row, std::size_t from, std::size_t to, std::size_t at,
             Targets columns) const;
 
@@ -34,8 +32,7 @@ class ColdFiles {
   Segments segments_;
   std::unique_ptr<Blocks> ready_, coming_;
   Blocks missed_;
-  std::future<void> reader_;  // fills `coming_`
-  pid_t owner_ = 0;           // the process in which `reader_` runs
+  std::shared_ptr<Job> job_;  // fills `coming_`
 };
 
 }  // namespace rlkit::replay
