@@ -15,7 +15,7 @@ from rlkit.xploit.storage.ring_replay import RingReplay
 from rlkit.xploit.storage.segment import new_bytes_per_row
 from rlkit.xploit.storage.tiers import Tiers
 
-_POOL_ROWS, _POOL_BYTES = 2048, 2**21  # of the cold rows that are drawn at once, at most
+_POOL_ROWS, _POOL_BYTES = 4096, 2**21  # of the cold rows that are drawn at once, at most
 _FARTHEST = 128  # steps on either side of a row that are read ahead with it, at most
 
 
@@ -68,7 +68,8 @@ class TieredReplay(RingReplay):
             for at in range(0, count, most):
                 TieredReplay._append(self, rows[at : at + most])
             return
-        disk.write_up_to(tiers.added + count - self.hot_capacity, self._ring)
+        if (leaving := tiers.added + count - self.hot_capacity) > disk.written:
+            disk.write_up_to(leaving, self._ring)
         try:
             super()._append(rows)
         finally:  # however many went in
@@ -77,6 +78,7 @@ class TieredReplay(RingReplay):
             tiers.advance(added, overflow)
             if overflow > self._evicted:
                 self._evicted = overflow
+            if tiers.oldest:
                 disk.drop_before(tiers.oldest)
 
     def _demote(self, stop: int) -> None:

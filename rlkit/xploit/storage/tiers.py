@@ -9,8 +9,8 @@ from rlkit.common.errors import StorageError
 from rlkit.kernels.replay import ReplayKernels, load_masses, save_masses
 from rlkit.xploit.storage.draws import NO_DRAWS, Draws
 
-_POOL_PART = 16  # a pool has at most one draw for this many cold rows
-_STALE_PART = 4  # it expires after one change for this many
+_POOL_PART = 8  # a pool has at most one draw for this many cold rows
+_STALE_PART = 3  # it expires after one change for this many
 _SHARE_HORIZON = 100_000  # draws; how far back `cold_share` looks
 
 #: Is told the rows of each new pool. It takes no part in what is drawn.

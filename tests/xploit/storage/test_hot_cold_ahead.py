@@ -92,14 +92,14 @@ def test_rows_that_were_read_ahead_need_no_file_but_others_report_its_loss(tmp_p
     stacks = np.stack([frames[t : t + 3] for t in range(901)])
     replay = HotColdReplay(100, 800, n_step=2, frame_stack=3, hot_fraction=0, directory=tmp_path)
     replay.build(spaces.Box(0, 9, (3, 4, 4), np.uint8), CHOICE).store(rows(stacks[:-1], stacks[1:]))
-    replay.draw(1)  # the pool has 800 / 16 draws
+    replay.draw(1)  # the pool has 800 / 8 draws
     for path in files(tmp_path):
         path.unlink()
-    batch = replay.sample(49)
+    batch = replay.sample(99)
     assert_array_equal(batch.obs, stacks[batch.index])
     assert_array_equal(batch.next_obs, stacks[batch.index + 2])
     with pytest.raises(StorageError, match="cannot be read"):
-        [replay.sample(50) for _ in range(2)]
+        [replay.sample(100) for _ in range(2)]
 
 
 @pytest.mark.parametrize("max_age", [None, 20])
