@@ -49,7 +49,7 @@ class Adam:
         params, grads, mean, square = self._buffers
         self._fill_grads(0)  # another optimiser's loss may have reached these parameters
         extra = self.extra_loss() if self.extra_loss else None
-        backward(loss if extra is None else loss + extra)
+        backward(*([loss] if extra is None else [loss, extra]))
         if self._latecomers:
             self._catch_up()
         lr = value_at(self.lr, self._clock.steps)

@@ -61,31 +61,46 @@ class _Kernel(torch.autograd.Function):
 _apply = super(torch.autograd.Function, _Kernel).apply
 
 
-def backward(loss: Tensor) -> None:
-    """Does what `loss.backward()` does."""
-    if not hasattr(loss.grad_fn, "native_call"):
-        _run_engine([loss], [None])
-        return
-    waiting: dict[Any, dict[int, np.ndarray]] = {loss.grad_fn: {loss.output_nr: _ONE}}
-    roots, root_grads = [], []
+def backward(*losses: Tensor) -> None:
+    """Does what `sum(losses).backward()` does."""
+    waiting: dict[Any, dict[int, tuple[Tensor, np.ndarray]]] = {}  # by native node and output
+    roots: list[Tensor] = []  # for the engine
+    root_grads: list[Tensor | None] = []
+
+    def send(tensor: Tensor, grad: np.ndarray) -> None:
+        source = tensor.grad_fn
+        if hasattr(source, "native_call"):
+            slots, slot = waiting.setdefault(source, {}), tensor.output_nr
+            slots[slot] = tensor, np.asarray(slots[slot][1] + grad) if slot in slots else grad
+        elif source is None and tensor.grad is not None:
+            tensor.grad.numpy()[...] += grad
+        else:
+            roots.append(tensor)
+            root_grads.append(torch.from_numpy(grad))
+
+    for loss in losses:
+        if hasattr(loss.grad_fn, "native_call"):
+            send(loss, _ONE)
+        elif loss.requires_grad or not any(other.requires_grad for other in losses):
+            roots.append(loss)
+            root_grads.append(None)
     while waiting:
         # Taking the newest node first lets a shared one gather all its gradients before it runs.
         node = max(waiting, key=_age) if len(waiting) > 1 else next(iter(waiting))
         received = waiting.pop(node)
-        outputs, pullback, inputs = node.native_call
-        grads = [received[i] if i in received else np.zeros_like(o) for i, o in enumerate(outputs)]
-        for tensor, grad in zip(inputs, pullback(grads, True), strict=False):
-            if grad is None or not tensor.requires_grad:
-                continue
-            source = tensor.grad_fn
-            if hasattr(source, "native_call"):
-                slots, slot = waiting.setdefault(source, {}), tensor.output_nr
-                slots[slot] = slots[slot] + grad if slot in slots else grad
-            elif source is None and tensor.grad is not None:
-                tensor.grad.numpy()[...] += grad
-            else:
+        if roots and any(root.grad_fn and _age(root.grad_fn) > _age(node) for root in roots):
+            # The engine may come to this node too, and it should run only once.
+            for tensor, gathered in received.values():
                 roots.append(tensor)
-                root_grads.append(torch.from_numpy(grad))
+                root_grads.append(torch.tensor(gathered))
+            continue
+        outputs, pullback, inputs = node.native_call
+        grads = [
+            received[i][1] if i in received else np.zeros_like(o) for i, o in enumerate(outputs)
+        ]
+        for tensor, grad in zip(inputs, pullback(grads, True), strict=False):
+            if grad is not None and tensor.requires_grad:
+                send(tensor, grad)
     if roots:
         _run_engine(roots, root_grads)
 

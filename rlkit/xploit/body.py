@@ -2,11 +2,11 @@
 
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from rlkit.common.errors import ConfigError
 from rlkit.common.network import Lean
+from rlkit.kernels.gather import join
 from rlkit.xploit.encoder import Encoder
 from rlkit.xploit.planner import History, Planner, Plans
 
@@ -28,7 +28,7 @@ class Planned(Lean):
                 "pass batch.obs or batch.next_obs to actor.features as it is."
             )
         features = self.encoder(history.obs)
-        plans = self.planner(torch.cat([features, history.previous], 1), history)
+        plans = self.planner(join(features, history.previous), history)
         if history.wanted is not None:
             features = self.planner.rows(features, history.wanted)
-        return torch.cat([features, plans.plan], 1), plans
+        return join(features, plans.plan), plans

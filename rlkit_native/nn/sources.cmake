@@ -1,6 +1,6 @@
 set(nn_kernels
-  nn/continuous.cpp nn/cpu.cpp nn/discrete.cpp nn/losses.cpp nn/mlp.cpp nn/optim.cpp nn/pool.cpp
-  nn/returns.cpp nn/simd/scalar.cpp)
+  nn/continuous.cpp nn/cpu.cpp nn/discrete.cpp nn/gather.cpp nn/losses.cpp nn/mlp.cpp nn/optim.cpp
+  nn/plans.cpp nn/pool.cpp nn/returns.cpp nn/simd/scalar.cpp)
 
 # Only these units get CPU flags. nn/cpu.cpp picks among them at run time.
 if(NOT MSVC AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
@@ -22,7 +22,7 @@ endif()
 # The bindings compile as one unit, because pybind11's headers take longer than all their code.
 set(nn_bindings
   nn/python/arrays.cpp nn/python/distributions.cpp nn/python/learning.cpp nn/python/mlp.cpp
-  nn/python/module.cpp nn/python/tensors.cpp)
+  nn/python/module.cpp nn/python/plans.cpp nn/python/tensors.cpp)
 set_target_properties(rlkit_native PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 set_property(SOURCE ${nn_bindings} PROPERTY UNITY_GROUP nn_bindings)
 

@@ -131,3 +131,41 @@ def vtrace(
     c_clip: float,
 ) -> tuple[_F, _F]:
     """Advantages, not multiplied by the ratio, and value targets."""
+
+def take_rows_backward(d_taken: _In, index: NDArray[np.int64], rows: int) -> _F:
+    """The gradient of x[index], for an x of `rows` rows."""
+
+def take_windows(
+    tokens: _In, memory: _In | None, lengths: NDArray[np.int64], rows: NDArray[np.int64], size: int
+) -> _F:
+    """The `size` tokens up to each of `rows`, flattened. `memory` is (runs, size - 1, width)."""
+
+def take_windows_backward(
+    d_taken: _In, lengths: NDArray[np.int64], rows: NDArray[np.int64], size: int, count: int
+) -> _F:
+    """The gradient of the `count` tokens."""
+
+def draw_plans(gaussians: _In, later: NDArray[np.int64], noise: _In) -> tuple[_F, _F, _F, _F]:
+    """Means, samples and KLs; and every Gaussian's deviation, for the backward pass."""
+
+def draw_plans_backward(
+    gaussians: _In,
+    later: NDArray[np.int64],
+    noise: _In,
+    deviation: _In,
+    d_mean: _In,
+    d_sample: _In,
+    d_kl: _In,
+) -> _F: ...
+def plan_loss(
+    guess: _In,
+    kl: _In,
+    change: _In,
+    reward: _In,
+    has_next: _In,
+    weight: _In | None,
+    prediction_weight: float,
+    kl_weight: float,
+    free_bits: float,
+) -> tuple[_F, tuple[float, float], _F, _F]:
+    """The loss (0-d); (mean KL, mean error); the gradients of `guess` and `kl`."""

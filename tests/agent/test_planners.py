@@ -8,6 +8,7 @@ import rlkit
 from rlkit.agent import DQN, PPO, SAC
 from rlkit.agent.windows import add_histories
 from rlkit.common.errors import ConfigError, RlkitWarning
+from rlkit.kernels.plans import mean_and_log_std
 from rlkit.xploit.memory import Memory
 from rlkit.xploit.pilot import Pilot
 from rlkit.xploit.planner import History, LatentPlanner, Planner, RecurrentPlanner
@@ -134,7 +135,7 @@ def test_the_plan_kl_is_the_mean_over_dimensions_and_skips_episode_starts():
     x = torch.tensor(np.random.default_rng(0).random((5, planner.input_dim), np.float32))
     history = History(None, x, np.array([3, 2]), action=x[:, -1:], reward=torch.ones(5))
     plans = planner(x, history)
-    mean, log_std = planner._split(planner._gaussians(x, history, *history.places(), np.arange(5)))
+    mean, log_std = mean_and_log_std(planner._gaussians(x, history, np.arange(5)))
     p = [torch.distributions.Normal(m, s.exp()) for m, s in zip(mean, log_std, strict=True)]
     kl = [torch.distributions.kl_divergence(p[t + 1], p[t]).mean().item() for t in (0, 1, 3)]
     assert plans.figures["plan_kl"] == pytest.approx(np.mean(kl), rel=1e-4)

@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlkit.common.network import Network, to_tensor
+from rlkit.common.network import Network
+from rlkit.kernels.gather import take_rows
 from rlkit.xploit.planner.actions import ActionFeatures
 from rlkit.xploit.planner.history import History
 
@@ -72,4 +73,4 @@ class Planner(Network):
 
     def rows(self, x: Tensor, index: np.ndarray) -> Tensor:
         """`x[index]`, with a quicker gradient."""
-        return x.index_select(0, to_tensor(index, self.context.device))
+        return take_rows(x, index)

@@ -9,11 +9,11 @@ from torch import Tensor
 from rlkit.common.module import Context
 from rlkit.common.network import Kernel, to_tensor
 from rlkit.common.options import Count, NonNegative, Range, Widths
+from rlkit.kernels.gather import join, take_windows
 from rlkit.kernels.mlp import Mlp
+from rlkit.kernels.plans import draw_plans, plan_loss
 from rlkit.xploit.planner.base import Planner, Plans, State
 from rlkit.xploit.planner.history import History
-
-_LOWEST_LOG_STD = -3.0  # and the highest is 0, or a wide Gaussian would make the KL term free
 
 
 class LatentPlanner(Planner):
@@ -82,76 +82,46 @@ class LatentPlanner(Planner):
         return step
 
     def forward(self, x: Tensor, history: History) -> Plans:
-        run, position = history.places()
-        wanted = np.arange(len(run)) if history.wanted is None else history.wanted
+        wanted = np.arange(len(x)) if history.wanted is None else history.wanted
         if history.reward is None or not torch.is_grad_enabled():
-            return Plans(self._gaussians(x, history, run, position, wanted)[:, : self.plan_dim])
+            return Plans(self._gaussians(x, history, wanted)[:, : self.plan_dim])
+        assert history.action is not None
 
         # A row with no follower in its run is its own, and is left out of the terms that need one.
-        followed = position[wanted] + 1 < history.lengths[run[wanted]]
-        needed = np.union1d(wanted, wanted + followed)
-        gaussians = self._gaussians(x, history, run, position, needed)
-        now = self.rows(gaussians, np.searchsorted(needed, wanted))
-        later = self.rows(gaussians, np.searchsorted(needed, wanted + followed))
-        features = x.detach()[:, : self.context.feature_dim]
-        here, there = self.rows(features, wanted), self.rows(features, wanted + followed)
-        has_next = to_tensor(followed.astype(np.float32), self.context.device)
-        return self._with_loss(now, later, here, there - here, has_next, history)
+        followed = np.ones(len(x), bool)
+        followed[history.lengths.cumsum() - 1] = False
+        followed = followed[wanted]
+        following = wanted + followed
+        features, device = x.detach()[:, : self.context.feature_dim], self.context.device
+        if history.wanted is None:
+            needed, later, here = wanted, following, features
+        else:
+            needed, later = np.append(wanted, following), len(wanted) + np.arange(len(wanted))
+            here = self.rows(features, wanted)
+
+        noise = to_tensor(
+            self.rng.standard_normal((len(wanted), self.plan_dim), np.float32), device
+        )
+        mean, sample, kl = draw_plans(self._gaussians(x, history, needed), later, noise)
+        loss, stats = plan_loss(
+            self.predict(join(sample, here, history.action)),
+            kl,
+            self.rows(features, following) - here,
+            history.reward,
+            to_tensor(followed.astype(np.float32), device),
+            history.weight,
+            prediction_weight=self.prediction_weight,
+            kl_weight=self.kl_weight,
+            free_bits=self.free_bits,
+        )
+        return Plans(mean, loss, stats._asdict())
 
     def _tokens(self, x: Tensor) -> Tensor:
         """What is kept of a step. Its 1 tells it from the zeros before an episode's start."""
-        return self.embed(x) if self.embed else torch.cat([x, torch.ones_like(x[:, :1])], 1)
+        return self.embed(x) if self.embed else join(x, torch.ones_like(x[:, :1]))
 
-    def _gaussians(
-        self, x: Tensor, history: History, run: np.ndarray, position: np.ndarray, rows: np.ndarray
-    ) -> Tensor:
-        """The mean and the raw spread of p(τ) at `rows`, whose windows are gathered by index."""
-        tokens, back = self._tokens(x), np.arange(1 - self.window, 1)
-        inside = position[rows, None] + back
-        if history.memory is None:
-            earlier, before = tokens.new_zeros(1, tokens.shape[1]), 0
-        else:
-            earlier = history.memory["window"].flatten(0, 1)
-            before = (run[rows, None] + 1) * (self.window - 1) + inside
-        index = np.where(inside < 0, before, len(earlier) + rows[:, None] + back)
-        windows = self.rows(torch.cat([earlier, tokens]), index.reshape(-1))
-        return self.gaussian(windows.reshape(len(rows), -1))
-
-    def _with_loss(
-        self,
-        now: Tensor,
-        later: Tensor,
-        features: Tensor,
-        change: Tensor,
-        has_next: Tensor,
-        history: History,
-    ) -> Plans:
-        assert history.reward is not None
-        assert history.action is not None
-        (mean, log_std), (next_mean, next_log_std) = self._split(now), self._split(later)
-        std, log_ratio = log_std.exp(), next_log_std - log_std
-        kl = ((2 * log_ratio).exp() + ((next_mean - mean) / std).square() - 1) / 2 - log_ratio
-        kl = kl.mean(1)
-
-        noise = self.rng.standard_normal(tuple(mean.shape), np.float32)
-        sample = mean + std * to_tensor(noise, self.context.device)
-        guess = self.predict(torch.cat([sample, features, history.action], 1))
-        target = torch.cat([_unit(change), _unit(history.reward[:, None])], 1)
-        error = (guess - target).square()
-        error = error[:, :-1].mean(1) * has_next + error[:, -1]
-
-        excess = (kl - self.free_bits).clamp(min=0) * has_next
-        loss = self.prediction_weight * error + self.kl_weight * excess
-        loss = loss.mean() if history.weight is None else (loss * history.weight).mean()
-        plan_kl = kl.detach().sum().item() / max(has_next.sum().item(), 1)
-        return Plans(mean, loss, {"plan_kl": plan_kl, "plan_error": error.detach().mean().item()})
-
-    def _split(self, gaussian: Tensor) -> tuple[Tensor, Tensor]:
-        mean, spread = gaussian.chunk(2, 1)  # both between −1 and 1
-        return mean, (1 - spread) * (_LOWEST_LOG_STD / 2)
-
-
-def _unit(targets: Tensor) -> Tensor:
-    """Each column at about unit size, so that the loss weighs the same in any environment."""
-    size = targets.square().mean(0).sqrt()
-    return targets / (size + 0.05 * size.mean() + 1e-8)
+    def _gaussians(self, x: Tensor, history: History, rows: np.ndarray) -> Tensor:
+        """The mean and the raw spread of p(τ) at `rows`."""
+        memory = None if history.memory is None else history.memory["window"]
+        windows = take_windows(self._tokens(x), memory, history.lengths, rows, self.window)
+        return self.gaussian(windows)

@@ -92,5 +92,6 @@ auto run(Index values, Kernel kernel) {
 void bind_mlp(py::module_& module);
 void bind_distributions(py::module_& module);
 void bind_learning(py::module_& module);
+void bind_plans(py::module_& module);
 
 }  // namespace rlkit::nn::python

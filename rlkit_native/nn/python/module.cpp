@@ -19,6 +19,7 @@ void bind_nn(pybind11::module_ module) {
   nn::python::bind_mlp(module);
   nn::python::bind_distributions(module);
   nn::python::bind_learning(module);
+  nn::python::bind_plans(module);
 }
 
 }  // namespace rlkit
