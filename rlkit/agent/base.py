@@ -239,7 +239,9 @@ class Agent(Algorithm):
 
     def export(self, path: PathLike, **options: Any) -> Path:
         """Writes the whole policy as `.onnx`, or as a TensorRT `.engine`."""
-        return deploy.export(self.actor, path, **options)
+        written = deploy.export(self.actor, path, **options)
+        self._envs.warn_of_export()
+        return written
 
     def close(self) -> None:
         """Stops worker processes and closes the envs that rlkit made. The agent stays usable."""

@@ -1,14 +1,15 @@
 """An agent's environments: those it trains on, and those it is evaluated on."""
 
 import importlib
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from rlkit.common.actions import ActionCodec
 from rlkit.common.codec import Codec, space_from_json, space_to_json
-from rlkit.common.errors import ConfigError, SpaceError
-from rlkit.env import EnvSource
+from rlkit.common.errors import ConfigError, RlkitWarning, SpaceError
+from rlkit.env import EnvSource, normalizers
 from rlkit.rollout import AsyncCollector, Collector, Evaluation, evaluate
 from rlkit.rollout.pool import check_schedulable
 from rlkit.xploit.scheduler import Scheduler
@@ -20,11 +21,12 @@ class _Lazy:
 
     recipe: dict[str, Any] | None
     make: Callable[[], EnvSource]
+    num_envs: int | None
     source: EnvSource | None = None
 
     @staticmethod
     def of(source: EnvSource) -> "_Lazy":
-        return _Lazy(source.to_json(), lambda: source, source)
+        return _Lazy(source.to_json(), lambda: source, source.num_envs, source)
 
 
 class Envs:
@@ -34,6 +36,7 @@ class Envs:
         self.name: str = facts["name"]
         self.num_envs: int = facts["num_envs"]
         self.frame_stack: int | None = facts["frame_stack"]
+        self.normalizers: list[str] = list(facts["normalizers"])
         self.obs = Codec(facts["observation_space"])
         self.action = ActionCodec(facts["action_space"])
         self._settings: dict[str, Any] = {}
@@ -56,17 +59,21 @@ class Envs:
             )
         source = EnvSource(env, num_envs=num_envs, default_num_envs=default_num_envs, **how)
         test = None if eval_env is None else _Lazy.of(_source(eval_env, None, how))
-        return Envs(_Lazy.of(source), test, vars(source))
+        envs = Envs(_Lazy.of(source), test, vars(source))
+        of_test = test.source.normalizers if test and test.source else []
+        normalizers.warn_of(source.name, source.normalizers + of_test)
+        return envs
 
     @staticmethod
     def from_json(data: Mapping[str, Any], env: Any, eval_env: Any, **how: Any) -> "Envs":
         """The saved envs, except where the caller supplies some."""
         facts = {key: data[key] for key in ("name", "num_envs", "frame_stack")}
         facts |= {key: space_from_json(data[key]) for key in ("observation_space", "action_space")}
+        facts["normalizers"] = data.get("normalizers", [])
         train = _restored("env", env, data["train"], facts["num_envs"], how)
         test = None
         if eval_env is not None or "eval" in data:
-            test = _restored("eval_env", eval_env, data.get("eval"), None, how)
+            test = _restored("eval_env", eval_env, data.get("eval"), data.get("eval_envs"), how)
         envs = Envs(train, test, facts)
         envs._loading = True
         return envs
@@ -78,8 +85,9 @@ class Envs:
             "frame_stack": self.frame_stack,
             "observation_space": space_to_json(self.obs.space),
             "action_space": space_to_json(self.action.space),
+            "normalizers": self.normalizers,
             "train": self._train.recipe,
-            **({"eval": self._test.recipe} if self._test else {}),
+            **({"eval": self._test.recipe, "eval_envs": self._test.num_envs} if self._test else {}),
         }
 
     def configure(self, seed: int, num_workers: int, timeout: float) -> None:
@@ -121,7 +129,19 @@ class Envs:
 
     def evaluate(self, act: Any, **options: Any) -> Evaluation:
         source = self._open(self._test or self._train)
+        if self._test:
+            source.scale_as(self._train.source)
         return evaluate(act, source, own=self._test is not None, **options)
+
+    def warn_of_export(self) -> None:
+        if normalizers.OBSERVATION in self.normalizers:
+            warnings.warn(
+                f"{self.name} is wrapped in NormalizeObservation, whose statistics the exported "
+                "file lacks, so it will act wrongly on raw observations. Train without the "
+                "wrapper, with normalize_obs=True.",
+                RlkitWarning,
+                stacklevel=3,
+            )
 
     def state_dict(self) -> Mapping[str, Any] | None:
         return self._collector.state_dict() if self._collector else self._saved
@@ -179,7 +199,7 @@ def _restored(role: str, given: Any, recipe: Any, num_envs: int | None, how: Any
             except ImportError as error:
                 raise ConfigError(f"The env {module}:{name} cannot be imported: {error}") from error
     if given is not None:
-        return _Lazy.of(_source(given, num_envs, how))
+        return _Lazy.of(_source(given, num_envs if role == "env" else None, how))
 
     def make() -> EnvSource:
         if recipe is None:
@@ -189,4 +209,4 @@ def _restored(role: str, given: Any, recipe: Any, num_envs: int | None, how: Any
             )
         return EnvSource.from_json(recipe, num_envs=num_envs)
 
-    return _Lazy(recipe, make)
+    return _Lazy(recipe, make, num_envs)

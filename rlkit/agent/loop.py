@@ -70,7 +70,7 @@ class Loop:
         collect, episodes, absorb = collector.collect, collector.episodes, agent.absorb
         width, on_step = agent.num_envs, callbacks.handlers["on_step"]
         due = self._next_due()
-        with _overlapping(agent, explore):
+        with _collecting(agent, explore):
             while clock.steps < target and interrupts.caught is None and not callbacks.stop:
                 transitions = collect(explore)
                 agent._storage.store(transitions)
@@ -157,11 +157,12 @@ class Loop:
 
 
 @contextmanager
-def _overlapping(agent: "Agent", explore: Explore) -> Iterator[None]:
-    """With a scheduler, lets envs step between updates, and awaits the last of those steps."""
+def _collecting(agent: "Agent", explore: Explore) -> Iterator[None]:
+    """Takes up the envs. Under a scheduler they step between updates, and the last is awaited."""
     collector = agent._envs.collector()
     if not isinstance(collector, AsyncCollector):
-        yield
+        with collector.in_use():
+            yield
         return
     collector.backlog_limit, collector.worth = agent._backlog_limit, agent._worth
     collector.window = 1 if agent.planner is None else agent.planner.window

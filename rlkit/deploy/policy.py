@@ -1,5 +1,6 @@
 """`load`: an exported file as an object that acts, with no torch."""
 
+import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -7,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from rlkit.common.codec import Leaves, Tree
-from rlkit.common.errors import ConfigError, ExportError, SpaceError
+from rlkit.common.errors import ConfigError, ExportError, RlkitWarning, SpaceError
 from rlkit.common.options import Count, check_value
 from rlkit.deploy.checksum import CHECKSUM_KEY, is_intact
 from rlkit.deploy.paths import PathLike, as_path, sidecar_of
@@ -79,9 +80,11 @@ class DeployedPolicy:
         if held == rows:
             return self.memory
         if not np.all(first):
-            raise SpaceError(
-                f"This call has a batch of {rows}, but the memory is of a batch of {held}, so its "
-                "episodes cannot go on. Keep the batch size, or pass first=True to start afresh."
+            warnings.warn(
+                f"The memory holds {held} episodes, but this call has {rows} observations, "
+                "so it starts afresh. Pass first=True when episodes start.",
+                RlkitWarning,
+                stacklevel=4,
             )
         return None
 

@@ -1,7 +1,6 @@
 """Independent copies of environments that the user made, for evaluation."""
 
 import copy
-import warnings
 from types import CellType, FunctionType
 from typing import Any
 
@@ -11,7 +10,7 @@ from gymnasium import wrappers
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 from gymnasium.wrappers import vector
 
-from rlkit.common.errors import ConfigError, RlkitWarning
+from rlkit.common.errors import ConfigError
 from rlkit.env.layers import from_gymnasium, layers, name_of
 
 _ONLY_WATCH = ("DictInfoToList", "HumanRendering", "RecordEpisodeStatistics", "RecordVideo")
@@ -57,28 +56,6 @@ def copy_sub_env(env: VectorEnv) -> gym.Env:
     for wrapper in reversed(around):
         single = _wrap_alike(single, wrapper)
     return single
-
-
-def freeze_statistics(env: gym.Env, trained: gym.Env | None) -> None:
-    """Makes Gymnasium's normalising wrappers in `env` scale as those in `trained` do now."""
-    for kind, name in (
-        (wrappers.NormalizeObservation, "obs_rms"),
-        (wrappers.NormalizeReward, "return_rms"),
-    ):
-        theirs = [layer for layer in layers(trained or env) if isinstance(layer, kind)]
-        ours = [layer for layer in layers(env) if isinstance(layer, kind)]
-        for layer, source in zip(ours, theirs, strict=False):
-            if getattr(source, name).count >= 1:
-                setattr(layer, name, copy.deepcopy(getattr(source, name)))
-                layer.update_running_mean = False
-            else:
-                warnings.warn(
-                    f"{name_of(env)} is wrapped in {kind.__name__}, whose statistics from training "
-                    "are not at hand, so evaluation starts them afresh. Use the agent's "
-                    "normalize_obs and normalize_reward, which are saved and exported with it.",
-                    RlkitWarning,
-                    stacklevel=3,
-                )
 
 
 def _deep_copy(env: gym.Env) -> gym.Env:

@@ -9,7 +9,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, Vecto
 from rlkit.common.errors import ConfigError
 
 _SIMULATORS = ("gymnasium.envs.", "minigrid.")
-_KEEP_OBSERVATIONS = (
+KEEP_OBSERVATIONS = (
     gym.ActionWrapper,
     gym.RewardWrapper,
     gym.vector.VectorActionWrapper,
@@ -66,7 +66,7 @@ def frame_stack_of(stack: list[Any]) -> int | None:
     for layer in stack:
         if type(layer) is wrappers.FrameStackObservation:
             return int(layer.stack_size)
-        if not isinstance(layer, _KEEP_OBSERVATIONS):
+        if not isinstance(layer, KEEP_OBSERVATIONS):
             break
     return None
 

@@ -45,10 +45,13 @@ class Maker:
             raise MissingExtraError(f"{self.name} needs a missing package: {error}") from error
         except Exception as error:
             given = f" with env_kwargs {kwargs!r:.200}" if kwargs else ""
+            failed = (
+                "could not make an env" if self.name.startswith("The ") else "could not be made"
+            )
             raise ConfigError(
-                f"{self.name} could not be made{given}. {type(error).__name__}: {error}"
+                f"{self.name} {failed}{given}. {type(error).__name__}: {error}"
             ) from error
-        check_env(env, f"What {self.name} returned")
+        check_env(env, f"The result of {self.name.replace('The function', 'the function')}")
         for wrap in self.wrappers:
             env = wrap(env)
         return env

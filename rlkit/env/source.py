@@ -11,10 +11,12 @@ from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 
 from rlkit.common.errors import ConfigError
 from rlkit.common.options import Range, check_value
-from rlkit.env import recipe
-from rlkit.env.copies import cannot_copy, copy_env, copy_sub_env, freeze_statistics
+from rlkit.env import recipe, remake
+from rlkit.env.copies import cannot_copy, copy_env, copy_sub_env
 from rlkit.env.layers import autoreset_mode_of, frame_stack_of, is_replayable, layers, name_of
 from rlkit.env.makers import Maker, check_env, find_creator
+from rlkit.env.masks import mask_method
+from rlkit.env.normalizers import freeze_statistics, normalized_alike, normalizers_in
 from rlkit.env.suite import SuiteEnvs
 from rlkit.env.wrappers import Wrapping, parse_wrappers
 
@@ -31,6 +33,8 @@ class EnvSource:
     action_space: gym.Space
     frame_stack: int | None
     replayable: bool
+    normalizers: list[str]  # the names of Gymnasium's that wrap it
+    has_mask_method: bool
 
     def __init__(
         self,
@@ -45,6 +49,7 @@ class EnvSource:
         self.maker: Maker | None = None
         #: A vector env that has to be stepped as a whole.
         self.vector: VectorEnv | None = None
+        self._owner: VectorEnv | None = None  # the SyncVectorEnv that `_envs` came in
         self._envs: list[gym.Env] = []  # the user's, or made here and not yet taken
         self._taken: list[gym.Env] = []
         self._recipe: dict[str, Any] | None = None
@@ -96,7 +101,7 @@ class EnvSource:
             env = self.maker(render_mode=render_mode) if by_keyword else self.maker()
             if any(env.unwrapped is other.unwrapped for other in in_use):
                 raise cannot_copy(self.name, "its function returns the same env every time")
-        freeze_statistics(env, in_use[0] if in_use else None)
+        freeze_statistics(env, layers(in_use[0]) if in_use else [])
         if render_mode not in (None, env.render_mode):
             if render_mode not in (modes := env.metadata.get("render_modes", ())):
                 env.close()
@@ -106,6 +111,25 @@ class EnvSource:
                 )
             env.unwrapped.render_mode = render_mode
         return env
+
+    def scale_as(self, trained: "EnvSource | None") -> None:
+        """Gives envs that are made here the statistics of `trained`'s normalisers, frozen."""
+        if self.maker is None or not (self.normalizers or (trained and trained.normalizers)):
+            return
+        stack = trained._layers_in_use() if trained else []
+        self.close()  # nothing may remain of an earlier evaluation
+        self._envs[:] = [normalized_alike(env, stack) for env in self.borrow()]
+        for env in self._envs:
+            freeze_statistics(env, stack)
+
+    def makers(self) -> list[Maker] | None:
+        """What makes each env in another process, or None if that cannot be done faithfully."""
+        if self.maker is not None:
+            return [self.maker] * self.num_envs
+        exact = self._recipe if self.replayable and not self.normalizers else None
+        return remake.from_recipe(exact, self.num_envs) or remake.from_functions(
+            self.vector or self._owner
+        )
 
     def borrow(self) -> list[gym.Env]:
         """All `num_envs` single envs. They stay with this source, to be used again."""
@@ -127,6 +151,13 @@ class EnvSource:
         """Closes the envs that were made here and not taken. More are made when needed."""
         if self.maker is not None:
             close_all(self._envs)
+
+    def _layers_in_use(self) -> list[Any]:
+        """Those of env 0, as far as they are in this process."""
+        if self.vector is None:
+            return [layer for env in (self._taken + self._envs)[:1] for layer in layers(env)]
+        *around, core = layers(self.vector)
+        return around + (layers(core.envs[0]) if isinstance(core, SyncVectorEnv) else [])
 
     def _use_maker(self, env: Any, kwargs: dict[str, Any], wrappers: tuple[Wrapping, ...]) -> None:
         if isinstance(env, str):
@@ -176,6 +207,7 @@ class EnvSource:
         autoreset_mode_of(env)
         *around, core = layers(env)
         self.frame_stack, self.replayable, self.name = None, is_replayable(env), name_of(env)
+        self._note(layers(env))
         if isinstance(core, SyncVectorEnv):
             self._inspect(core.envs[0], around)
         elif isinstance(core, AsyncVectorEnv):
@@ -189,8 +221,13 @@ class EnvSource:
     def _inspect(self, env: gym.Env, around: list[Any] | None = None) -> None:
         self.name = name_of(env)
         self.observation_space, self.action_space = env.observation_space, env.action_space
-        self.frame_stack = frame_stack_of([*(around or ()), *layers(env)])
-        self.replayable = is_replayable(env)
+        stack = [*(around or ()), *layers(env)]
+        self.frame_stack, self.replayable = frame_stack_of(stack), is_replayable(env)
+        self._note(stack)
+
+    def _note(self, stack: list[Any]) -> None:
+        self.normalizers = normalizers_in(stack)
+        self.has_mask_method = mask_method(stack) is not None
 
 
 def check_spaces(env: gym.Env, index: int, observations: gym.Space, actions: gym.Space) -> None:

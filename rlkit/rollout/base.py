@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any, Generic, TypeVar
 
+from rlkit.common.actions import ActionCodec
 from rlkit.common.errors import CheckpointError, EnvError, RlkitWarning
 from rlkit.common.seeding import derive_seed
 from rlkit.common.transitions import Transitions
@@ -95,6 +96,8 @@ class BaseCollector(ABC, Generic[Group]):
             raise EnvError(f"{self.source.name} has changed: {mask_comes_and_goes(masked)}")
         self.masked, self._saved, self._running = masked, None, group
         self._report(resumed)
+        if self.source.has_mask_method and not masked:
+            warn(_unread_masks(self.source))
         return group
 
     def _save_envs(self) -> list[Any] | None:
@@ -125,6 +128,19 @@ class BaseCollector(ABC, Generic[Group]):
                 "was saved, so the run may not go on exactly as it would have. Give it "
                 "state_dict and load_state_dict."
             )
+
+
+def _unread_masks(source: EnvSource) -> str:
+    advice = (
+        "A vector env hides it. Pass a function that makes one env, wrap each sub-env in "
+        "rlkit.env.MaskFromMethod, or give info['action_mask']"
+        if source.vector is not None and ActionCodec(source.action_space).mask_width
+        else "Have it return a mask, and use Discrete or MultiDiscrete actions"
+    )
+    return (
+        f"{source.name} has action_masks(), but no mask is read from it, so forbidden actions may "
+        f"be chosen. {advice}."
+    )
 
 
 def warn(message: str) -> None:

@@ -1,6 +1,8 @@
 """The collector that steps all environments together."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +11,7 @@ from rlkit.common.options import Natural, Positive, check_value
 from rlkit.common.transitions import Transitions
 from rlkit.env import EnvSource
 from rlkit.rollout.backlog import split, top_up
-from rlkit.rollout.base import BaseCollector
+from rlkit.rollout.base import BaseCollector, warn
 from rlkit.rollout.pool import check_workers
 from rlkit.rollout.reader import Reader
 from rlkit.rollout.serial import SerialStepper
@@ -35,6 +37,7 @@ class Collector(BaseCollector[Stepper]):
         super().__init__(source, seed)
         self.num_workers: int = check_value("num_workers", num_workers, Natural)
         self.timeout: float = check_value("timeout", timeout, Positive)
+        self._left_at: list[int] | None = None  # the envs' progress, while they are not in use
         if self.num_workers:
             check_workers(source, self.num_workers)
 
@@ -56,6 +59,35 @@ class Collector(BaseCollector[Stepper]):
                 break
         self._running = stepper
         return rows
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """A stretch of collecting. Envs that were played since the last one start new episodes."""
+        self._notice_play()
+        self._left_at = None
+        try:
+            yield
+        finally:
+            self._left_at = self._running.progress() if self._running else None
+
+    def _notice_play(self) -> None:
+        stepper = self._running
+        if stepper and self._left_at is not None and stepper.progress() != self._left_at:
+            stepper.forget()
+            self._running = None
+            warn(
+                f"{self.source.name} was reset or stepped outside training, so training goes on "
+                "with new episodes. To try the policy, use agent.eval or a second env."
+            )
+
+    def _start(self) -> Stepper:
+        self._left_at = None
+        return super()._start()
+
+    def _save_envs(self) -> list[Any] | None:
+        if self._running and self._running.saves_live_state():
+            self._notice_play()
+        return super()._save_envs()
 
     def _open(self) -> Stepper:
         source = self.source

@@ -1,12 +1,14 @@
 """Reads and writes the state of one layer of an environment: a wrapper, or the env inside."""
 
 import zlib
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from gymnasium.vector import SyncVectorEnv
 
 from rlkit.common.errors import CheckpointError
-from rlkit.env.layers import from_gymnasium
+from rlkit.env.layers import from_gymnasium, layers
 from rlkit.rollout.plain import from_plain, to_plain
 
 #: The most actions that are kept to replay one env.
@@ -33,6 +35,13 @@ _EPISODIC = {
     "StickyAction": ("last_action", "is_sticky_actions", "num_repeats", "repeats_taken"),
     "TimeAwareObservation": ("timesteps",),
     "TimeLimit": ("_elapsed_steps",),
+}
+# What a reset or a step moves in Gymnasium's classes, but a change of settings does not.
+_PROGRESS = {
+    "AsyncVectorEnv": "observations",
+    "CartPoleVectorEnv": "state",
+    "RecordEpisodeStatistics": "episode_lengths",
+    "TimeLimit": "_elapsed_steps",
 }
 
 
@@ -99,6 +108,20 @@ def fingerprint(wrapper: Any) -> int:
             checksum = _checksum(to_plain(value), checksum)
         except (TypeError, RecursionError):  # the wrapped env, a space, a function
             continue
+    return checksum
+
+
+def progress(env: Any) -> int:
+    """A checksum of the generators and step counts that an env and its wrappers show."""
+    checksum, stack = 0, layers(env)
+    if isinstance(stack[-1], SyncVectorEnv):
+        stack += [layer for single in stack[-1].envs for layer in layers(single)]
+    for layer in stack:
+        name = _PROGRESS.get(type(layer).__name__, "step_count")  # as MiniGrid calls it
+        seeded = vars(layer).get("_np_random") is not None
+        for value in vars(layer).get(name), get_generator(layer) if seeded else None:
+            with suppress(TypeError):
+                checksum = _checksum(to_plain(value), checksum)
     return checksum
 
 

@@ -9,6 +9,7 @@ import gymnasium as gym
 import numpy as np
 
 from rlkit.env.layers import is_replayable, layers
+from rlkit.env.masks import MaskFromMethod, mask_method
 from rlkit.rollout import env_state
 from rlkit.rollout.env_state import get_generator, get_state, set_generator, set_state
 from rlkit.rollout.plain import from_plain, to_plain
@@ -26,13 +27,15 @@ class Player:
     """An env with the totals of its episode and, if it is to be replayed, the actions."""
 
     def __init__(self, env: gym.Env, index: int, reader: Reader) -> None:
+        if reader.actions.mask_width and mask_method(layers(env)):
+            env = MaskFromMethod(env)
         self.env, self.index, self._reader = env, index, reader
         self.total, self.length = 0.0, 0
         *self._wrappers, self._core = layers(env)
         self._kinds = [type(layer).__name__ for layer in layers(env)]
         self._lasting = [layer for layer in self._wrappers if env_state.outlasts_reset(layer)]
-        self._saves_itself = env_state.has_state_dict(self._core)
-        self._replays = not self._saves_itself and is_replayable(env)
+        self.saves_itself = env_state.has_state_dict(self._core)
+        self._replays = not self.saves_itself and is_replayable(env)
         self._keeps_world = env_state.keeps_world(self._core)
         self.actions: deque[Any] = deque(maxlen=env_state.REPLAY_LIMIT if self._replays else 0)
         self._origin: tuple[int | None, Any, list[Any]] | None = None
@@ -55,12 +58,12 @@ class Player:
             "total": self.total,
             "length": self.length,
             "wrappers": [
-                get_state(layer) if self._saves_itself or layer in self._lasting else None
+                get_state(layer) if self.saves_itself or layer in self._lasting else None
                 for layer in self._wrappers
             ],
             "fingerprints": [env_state.fingerprint(layer) for layer in self._wrappers],
         }
-        if self._saves_itself:
+        if self.saves_itself:
             saved["state"] = get_state(self._core)
             saved["generator"] = to_plain(get_generator(self._core))
         elif self._origin is not None and len(self.actions) == self.length:
@@ -77,7 +80,7 @@ class Player:
         try:
             obs, *mask = (part.tobytes() for part in saved["sight"])
             sight = obs, b"".join(mask)
-            if self._saves_itself and "state" in saved:
+            if self.saves_itself and "state" in saved:
                 self._load(saved, sight, seed)
             elif not self._replays:
                 raise NotResumedError(env_state.UNKNOWN)

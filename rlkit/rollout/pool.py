@@ -13,6 +13,7 @@ import gymnasium as gym
 from rlkit.common.errors import CheckpointError, ConfigError, EnvError, RlkitError
 from rlkit.env import EnvSource
 from rlkit.env.makers import portable
+from rlkit.rollout.base import warn
 from rlkit.rollout.processes import Worker, gather, stop
 from rlkit.rollout.reader import Reader, mask_comes_and_goes
 from rlkit.rollout.shared import SharedStep, anonymous_file
@@ -25,8 +26,8 @@ SLOW_WORK = 600.0  # the least seconds allowed for making envs, and for replayin
 
 def check_workers(source: EnvSource, num_workers: int) -> None:
     """Refuses a number of workers that cannot take effect."""
-    if source.maker is None:
-        problem = f"{source.name} is already made, in this process. Pass an id or a function"
+    if source.makers() is None:
+        problem = _already_made(source)
     elif num_workers > source.num_envs:
         problem = f"there are only {source.num_envs} envs. Use fewer workers or raise num_envs"
     elif os.name != "posix":
@@ -38,13 +39,13 @@ def check_workers(source: EnvSource, num_workers: int) -> None:
 
 def check_schedulable(source: EnvSource, num_workers: int) -> None:
     """Refuses envs that cannot go to the workers that a scheduler needs."""
-    if source.maker is None:
-        problem = f"{source.name} is already made, in this process. Pass an id or a function"
+    if source.makers() is None:
+        problem = _already_made(source)
     elif os.name != "posix":
         problem = "those need Linux or macOS. Train on one of them"
     else:
         check_workers(source, num_workers)
-        _pickled_maker(source, "use scheduler=None")
+        _pickled_makers(source, "use scheduler=None")
         return
     raise ConfigError(
         f"A scheduler runs envs in worker processes, but {problem}, or use scheduler=None."
@@ -57,9 +58,15 @@ class WorkerPool(EnvGroup):
     apart: ClassVar[bool] = False  # whether each env steps on its own
 
     def __init__(self, source: EnvSource, num_workers: int, timeout: float) -> None:
-        maker = _pickled_maker(source, "use num_workers=0")
+        makers = _pickled_makers(source, "use num_workers=0")
         spaces = source.observation_space, source.action_space
-        self._job = Job(maker, _specs(), *spaces, source.num_envs, self.apart)
+        self._job = Job(makers, _specs(), *spaces, source.num_envs, self.apart)
+        if source.maker is None:
+            warn(
+                f"Workers run new copies of {source.name}. The object that you passed is not "
+                "stepped, and changes made to it do not reach them. Pass an id or a function "
+                "instead or, to step the object, use scheduler=None and num_workers=0."
+            )
         source.close()  # the probe is of no use here
         self._count, self._timeout = source.num_envs, timeout
         edges = [self._count * i // num_workers for i in range(num_workers + 1)]
@@ -133,13 +140,20 @@ class WorkerPool(EnvGroup):
         return replies
 
 
+def _already_made(source: EnvSource) -> str:
+    return (
+        f"{source.name} is already made, and cannot be made again faithfully. Pass an id or a "
+        "function that makes one env"
+    )
+
+
 def _cannot_start(error: OSError) -> EnvError:
     return EnvError(f"Workers cannot be started: {error}. Use fewer, with num_workers.")
 
 
-def _pickled_maker(source: EnvSource, otherwise: str) -> bytes:
+def _pickled_makers(source: EnvSource, otherwise: str) -> bytes:
     try:
-        return cloudpickle.dumps(source.maker)
+        return cloudpickle.dumps(source.makers())
     except Exception as error:
         raise ConfigError(
             f"{source.name} cannot be sent to a worker: {error}. Create such objects inside the "

@@ -15,8 +15,8 @@ from rlkit.common.actions import ActionCodec
 from rlkit.common.codec import Codec, Leaves
 from rlkit.common.errors import SpaceError
 from rlkit.common.leaf import Leaf
+from rlkit.env.masks import MASK as MASK
 
-MASK = "action_mask"
 SUCCESS = ("is_success", "success")
 LARGEST = float(np.finfo(np.float32).max)
 _NOTHING = bytearray()  # joining with it gives memory that can be written, as torch wants

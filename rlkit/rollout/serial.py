@@ -8,6 +8,7 @@ import numpy as np
 from rlkit.common.codec import Leaves
 from rlkit.common.transitions import Transitions
 from rlkit.env.source import close_all
+from rlkit.rollout import env_state
 from rlkit.rollout.player import NotResumedError, Player, Sight
 from rlkit.rollout.reader import LARGEST, MASK, Reader, bad_step, read_reward, read_success
 from rlkit.rollout.stepper import Episode, Resumed, Stepper, failure
@@ -102,6 +103,12 @@ class SerialStepper(Stepper):
     def length(self, row: int) -> int:
         """The steps so far in an env's episode."""
         return self._players[row].length
+
+    def progress(self) -> list[int]:
+        return [env_state.progress(player.env) for player in self._players]
+
+    def saves_live_state(self) -> bool:
+        return any(player.saves_itself for player in self._players)
 
     def save(self) -> list[Any]:
         return [player.save(self._sight(row)) for row, player in self._rows]

@@ -60,6 +60,17 @@ class Stepper(EnvGroup):
     ) -> Transitions:
         """Steps every env, appends the episodes that ended, and returns the real transitions."""
 
+    def progress(self) -> list[int]:
+        """Changes when an env that the user can reach is reset or stepped, as far as that shows."""
+        return []
+
+    def saves_live_state(self) -> bool:
+        """Whether `save` reads the envs as they are now, and not a record of their episodes."""
+        return False
+
+    def forget(self) -> None:
+        """Drops what is assumed of the envs, before a `start`, as someone else has used them."""
+
 
 def failure(env: int | None, step: int, problem: Exception | str) -> EnvError:
     """The error for a `problem` at a step of an episode. Step 0 is the reset."""

@@ -117,6 +117,15 @@ class VectorStepper(Stepper):
         episodes += finished
         return rows if idle is None else select(rows, (~idle).nonzero()[0])
 
+    def progress(self) -> list[int]:
+        return [env_state.progress(self._env)]
+
+    def saves_live_state(self) -> bool:
+        return self._saves_itself
+
+    def forget(self) -> None:
+        self._idle = None
+
     def save(self) -> list[Any]:
         saved: dict[str, Any] = {"kinds": list(self._kinds)}
         progress = [self.obs, self.mask, self.first, self._idle, self._totals, self._lengths]

@@ -36,7 +36,7 @@ Done = tuple[int, float, float, int, Episode | None]
 class Job:
     """What all workers are told. Bytes are pickles from the parent process, never from a file."""
 
-    maker: bytes
+    makers: bytes
     specs: list[tuple[bytes, bytes | None]]  # each registered spec, and its callable entry point
     observation_space: gym.Space
     action_space: gym.Space
@@ -53,7 +53,9 @@ class _Servant:
 
     def open(self, job: Job, rows: slice) -> None:
         _register(job.specs)
-        envs = pickle.loads(job.maker).several(rows.stop - rows.start, [])
+        envs: list[gym.Env] = []
+        for maker in pickle.loads(job.makers)[rows]:
+            maker.several(len(envs) + 1, envs)
         for index, env in enumerate(envs, rows.start):
             check_spaces(env, index, job.observation_space, job.action_space)
         reader = Reader(job.observation_space, job.action_space)

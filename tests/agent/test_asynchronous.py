@@ -120,9 +120,9 @@ def test_envs_that_cannot_go_to_workers_are_refused_with_the_agent_unchanged():
         assert agent.train(8)["steps"] == 8
 
 
-def test_a_checkpoint_loads_with_a_made_env_but_trains_on_it_only_in_step(tmp_path):
+def test_a_checkpoint_loads_with_a_unique_env_but_trains_on_it_only_in_step(tmp_path):
     DQN("CartPole-v1", scheduler="fifo").save(tmp_path / "a")
-    agent = rlkit.load(tmp_path / "a", gym.make("CartPole-v1"))
+    agent = rlkit.load(tmp_path / "a", gym.Wrapper(gym.make("CartPole-v1")))
     assert agent.eval(1).mean_return > 0
     with pytest.raises(ConfigError, match="already made"):
         agent.train(1)

@@ -6,11 +6,16 @@ import subprocess
 import sys
 from types import SimpleNamespace
 
+import gymnasium as gym
+import numpy as np
+import onnx
 import pytest
 import tensorrt_rtx
 import torch
 from gymnasium import spaces
+from gymnasium.wrappers import TransformObservation
 
+from rlkit.agent import SAC
 from rlkit.common.codec import space_from_json
 from rlkit.common.errors import ExportError, MissingExtraError, RlkitWarning
 from rlkit.deploy.engine import BatchProfile, find_builder
@@ -34,6 +39,36 @@ def tensorrt_like(**changes):
     return SimpleNamespace(**{**vars(tensorrt_rtx), "__version__": "10.3", **changes})
 
 
+def watch_build(shipped):
+    """Builds for real, and returns what TensorRT was told about precision."""
+    builder, seen = find_builder("tensorrt_rtx"), []
+    real = builder._builder
+
+    class Watched:
+        def __getattr__(self, name):
+            return getattr(real, name)
+
+        def build_serialized_network(self, network, config):
+            layers = list(map(network.get_layer, range(network.num_layers)))
+            seen.append(
+                SimpleNamespace(
+                    tf32=config.get_flag(tensorrt_rtx.BuilderFlag.TF32),
+                    typed=network.get_flag(
+                        tensorrt_rtx.NetworkDefinitionCreationFlag.STRONGLY_TYPED
+                    ),
+                    dtypes={layer.name: layer.get_output(0).dtype.name for layer in layers},
+                )
+            )
+            return real.build_serialized_network(network, config)
+
+    builder._builder = Watched()
+    engine = builder.build(
+        shipped.path.read_bytes(), shipped.policy.signature, BatchProfile(1, 1, 8)
+    )
+    assert engine.plan.startswith(b"vtrt")
+    return seen[0]
+
+
 def without_a_gpu(logger):
     logger.log(tensorrt_rtx.ILogger.Severity.ERROR, "CUDA initialization failure")
     raise TypeError("pybind11::init(): factory function returned nullptr")
@@ -52,6 +87,29 @@ def test_inputs_keep_their_names_and_an_image_stays_bytes(masked_dict):
         "obs.a.1": "float32",
         "mask": "bool",
     }
+
+
+def test_tf32_is_off_though_tensorrt_starts_with_it_on(cartpole):
+    default = find_builder("tensorrt_rtx")
+    assert default._builder.create_builder_config().get_flag(tensorrt_rtx.BuilderFlag.TF32)
+    assert not watch_build(cartpole).tf32
+
+
+def test_the_normaliser_stays_float32_for_observations_that_float16_cannot_hold(ship):
+    def make_env():
+        space = spaces.Box(-np.inf, np.inf, (3,), np.float32)
+        return TransformObservation(gym.make("Pendulum-v1"), lambda obs: 1e5 + 10 * obs, space)
+
+    shipped = ship(SAC, make_env, normalize_obs=True, num_envs=1, hidden=(16,))
+    graph, built = onnx.load(shipped.path).graph, watch_build(shipped)
+    (centring,) = (node for node in graph.node if "obs" in node.input and node.op_type == "Sub")
+    (mean,) = (item for item in graph.initializer if item.name == centring.input[1])
+    assert (onnx.numpy_helper.to_array(mean) > np.finfo(np.float16).max).all()
+    assert built.typed  # so TensorRT may not choose a narrower type than a layer declares
+    assert built.dtypes[centring.name] == "FLOAT"
+    assert set(built.dtypes.values()) <= {"FLOAT", "INT32", "INT64", "BOOL"}
+    obs = np.array([obs for obs, _ in shipped.play(20)])
+    np.testing.assert_allclose(shipped.policy.act(obs), shipped.agent.act(obs), atol=1e-4)
 
 
 def test_a_first_export_prints_nothing_and_leaves_a_plain_engine_with_its_description(tmp_path):

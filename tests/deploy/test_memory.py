@@ -12,7 +12,7 @@ import torch
 from gymnasium import spaces
 
 from rlkit.agent import DQN, PPO, SAC
-from rlkit.common.errors import ExportError, SpaceError
+from rlkit.common.errors import ExportError, RlkitWarning
 from rlkit.deploy import load
 from rlkit.deploy.engine import BatchProfile, find_builder
 from rlkit.deploy.samples import plausible_masks
@@ -162,15 +162,16 @@ def test_memory_starts_at_zero_and_first_clears_only_its_row(total_path):
     assert policy.memory["total"].tolist() == [1 + 2, 20]
 
 
-def test_the_batch_size_may_change_only_when_every_row_starts(total_path):
+@pytest.mark.filterwarnings("error::rlkit.common.errors.RlkitWarning")
+def test_a_new_batch_size_starts_afresh_and_warns_unless_every_row_starts(total_path):
     policy = load(total_path)
     policy.act([5])
-    with pytest.raises(SpaceError, match=r"batch of 2, but the memory is of a batch of 1.*first="):
+    with pytest.warns(RlkitWarning, match="holds 1 episodes, but this call has 2") as caught:
         policy.act([[1], [2]], first=[True, False])
-    policy.act([[1]])
-    assert policy.memory["total"].tolist() == [5 + 1]
-    policy.act([[1], [2]], first=[True, True])
+    assert caught[0].filename == __file__
     assert policy.memory["total"].tolist() == [1, 2]
+    policy.act([7], first=True)
+    assert policy.memory["total"].tolist() == [7]
 
 
 def test_an_observation_that_would_overflow_the_memory_is_refused_and_forgotten(total_path):

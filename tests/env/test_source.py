@@ -269,3 +269,15 @@ def test_a_copy_normalises_as_training_does_or_says_that_it_cannot():
     twin = source.fresh()
     twin.reset(seed=1)
     np.testing.assert_equal(vars(twin.obs_rms), vars(trained.obs_rms))
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: None, "The result of the function <lambda> is None, which is not an environment"),
+        (lambda: 1 / 0, "The function <lambda> could not make an env. ZeroDivisionError"),
+    ],
+)
+def test_a_function_that_makes_no_env_is_named_in_a_plain_sentence(make, message):
+    with pytest.raises(ConfigError, match=f"^{message}"):
+        EnvSource(make)
