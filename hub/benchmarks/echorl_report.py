@@ -48,7 +48,7 @@ def print_table(task: str, arms: Runs) -> None:
         if not solved:
             last = fmean(curve[-1] for curve in column(runs, "curve"))
             cells[3:] = f"ends at a return of {last:.3g}", "", ""
-        print("|", " | ".join(cells[:-1] + [cells[-1] * (arm != best)]), "|")
+        print("|", " | ".join([*cells[:-1], cells[-1] * (arm != best)]), "|")
 
 
 def draw_curves(axes: Any, task: str, arms: Runs) -> None:
