@@ -198,7 +198,7 @@ def test_a_latent_planner_learns_from_images_and_dicts(cls, obs):
 
 @pytest.mark.parametrize(
     ("cls", "planner", "steps"),
-    [(PPO, "latent", 3_000), (PPO, "recurrent", 3_000), (DQN, "latent", 800), (PPO, None, 3_000)],
+    [(PPO, "latent", 4_000), (PPO, "recurrent", 8_000), (DQN, "latent", 800), (PPO, None, 8_000)],
 )
 def test_only_an_agent_with_a_planner_remembers_a_cue(cls, planner, steps):
     options = {"num_steps": 32, "num_epochs": 4} if cls is PPO else {"target_every": 50}

@@ -14,6 +14,7 @@ from rlkit.common.module import Context
 from rlkit.common.network import Kernel
 from rlkit.common.options import Count
 from rlkit.kernels.autograd import runs_natively
+from rlkit.kernels.gather import join
 from rlkit.kernels.mlp import Activation, Mlp
 from rlkit.xploit.encoder.base import Encoder
 from rlkit.xploit.encoder.mnih_cnn import MnihCnnEncoder
@@ -75,7 +76,7 @@ class MiniGridEncoder(Encoder):
         frames = self.grid(self._one_hot(leaves[self._grid]))
         if self._frames > 1:
             frames = frames.reshape(-1, self._frames * self.grid_dim)
-        return self.mix(torch.cat([frames, *(leaves[i].flatten(1) for i in self._others)], 1))
+        return self.mix(join(frames, *(leaves[i].flatten(1) for i in self._others)))
 
     def kernel(self) -> Kernel | None:
         grid, mix = self.grid.kernel(), self.mix.kernel()

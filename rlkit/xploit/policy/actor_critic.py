@@ -1,6 +1,6 @@
 """The heads of on-policy agents."""
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from rlkit.common.module import Context
 from rlkit.common.network import Kernel
@@ -15,6 +15,8 @@ class ActorCritic(Policy):
         # Until a reward comes, a random critic's errors would be the only advantages, and
         # normalising them would send the policy on a random walk.
         self.critic = self.head(1).orthogonal(last_gain=0)
+        for bias in list(self.critic.parameters())[1:-2:2]:  # of the hidden layers
+            nn.init.uniform_(bias, -0.1, 0.1)  # or an observation of zeros would give no gradient
 
     def forward(self, features: Tensor) -> Tensor:
         return self.actor(features)
