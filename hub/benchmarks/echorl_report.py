@@ -9,8 +9,9 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
+from echorl import best_setting
 from echorl_tasks import ARMS, CONTROLS, FINAL_SEEDS, TASKS
-from experiments import RESULTS, Row, interval, read, select
+from experiments import RESULTS, Row, mean, read, saving, select
 from matplotlib.figure import Figure
 
 COLOURS = dict(zip(ARMS, ("C3", "C1", "C6", "C5", "C7", "C0", "C2"), strict=True))
@@ -21,11 +22,8 @@ def column(runs: list[Row], name: str) -> list[float]:
     return [row[name] for row in runs]
 
 
-def mean(values: list[float]) -> tuple[float, float, float]:
-    return interval(lambda sample: sample, values)
-
-
 def print_table(task: str, arms: Runs) -> None:
+    """A run that is not solved counts as its budget, so a mean that has one is a lower bound."""
     best = min(CONTROLS, key=lambda arm: fmean(column(arms[arm], "steps")))
     print(f"\n{task}\n")
     print(
@@ -34,21 +32,19 @@ def print_table(task: str, arms: Runs) -> None:
     print("|---|---|---|---|---|---|")
     for arm, runs in arms.items():
         steps, solved = column(runs, "steps"), sum(column(runs, "solved"))
-        saving = interval(
-            lambda ours, theirs: 1 - ours / theirs, steps, column(arms[best], "steps")
-        )
-        cells = [
-            arm,
-            ", ".join(f"{value:g}" for value in runs[0]["setting"].values()),
-            f"{solved} of {len(runs)}",
-            "{:.1f} ({:.1f} to {:.1f})".format(*np.divide(mean(steps), 1000)),
-            "{:.0f} ({:.0f} to {:.0f})".format(*mean(column(runs, "seconds"))),
-            "{:.0%} ({:.0%} to {:.0%})".format(*saving),
-        ]
-        if not solved:
+        setting = ", ".join(f"{name}={value:g}" for name, value in runs[0]["setting"].items())
+        cells = [arm, setting or "defaults", f"{solved} of {len(runs)}"]
+        if solved:
+            bound = "≥ " * (solved < len(runs))
+            thousands, seconds = np.divide(mean(steps), 1000), mean(column(runs, "seconds"))
+            cells.append(bound + "{:.1f} ({:.1f} to {:.1f})".format(*np.maximum(thousands, 0)))
+            cells.append(bound + "{:.1f} ({:.1f} to {:.1f})".format(*np.maximum(seconds, 0)))
+            gain = "{:.0%} ({:.0%} to {:.0%})".format(*saving(steps, column(arms[best], "steps")))
+            cells.append(gain * (arm != best))
+        else:
             last = fmean(curve[-1] for curve in column(runs, "curve"))
-            cells[3:] = f"ends at a return of {last:.3g}", "", ""
-        print("|", " | ".join([*cells[:-1], cells[-1] * (arm != best)]), "|")
+            cells += [f"ends at a return of {last:.3g}", "", ""]
+        print("|", " | ".join(cells), "|")
 
 
 def draw_curves(axes: Any, task: str, arms: Runs) -> None:
@@ -69,7 +65,13 @@ def draw_steps(axes: Any, task: str, arms: Runs) -> None:
     """Each seed, with the mean and its interval. A cross is a run that used up its budget."""
     for place, (arm, runs) in enumerate(arms.items()):
         middle, low, high = np.divide(mean(column(runs, "steps")), 1000)
-        axes.plot([low, high], [place, place], color=COLOURS[arm], linewidth=7, alpha=0.35)
+        axes.plot(
+            [max(low, middle / 4), high],
+            [place, place],
+            color=COLOURS[arm],
+            linewidth=7,
+            alpha=0.35,
+        )
         axes.plot(middle, place, "|", color="black", markersize=10)
         for row in runs:
             axes.plot(row["steps"] / 1000, place, "." if row["solved"] else "x", color=COLOURS[arm])
@@ -85,9 +87,16 @@ def main() -> None:
     parser.add_argument("--results", type=Path, default=RESULTS / "echorl.jsonl")
     parser.add_argument("--plots", type=Path, default=RESULTS.parent.parent / "docs" / "plots")
     args = parser.parse_args()
-    rows = [row for row in read(args.results) if row["seed"] in FINAL_SEEDS]
-    tasks = {task: {arm: select(rows, task=task, arm=arm) for arm in ARMS} for task in TASKS}
-    tasks = {task: arms for task, arms in tasks.items() if all(arms.values())}
+    rows = read(args.results)
+    finals = [row for row in rows if row["seed"] in FINAL_SEEDS]
+    tasks = {
+        task: {
+            arm: select(finals, task=task, arm=arm, setting=best_setting(rows, task, arm))
+            for arm in ARMS
+        }
+        for task in TASKS
+        if all(len(select(finals, task=task, arm=arm)) > 1 for arm in ARMS)
+    }
     for task, arms in tasks.items():
         print_table(task, arms)
     args.plots.mkdir(parents=True, exist_ok=True)

@@ -24,7 +24,8 @@ def hide(env: gym.Env, visible: list[int]) -> gym.Env:
 class FromTheCue(gym.Wrapper):
     """MiniGrid's memory task as a test of memory, not of exploration.
 
-    The agent starts beside the cue, and has only the three actions that move it.
+    The agent starts beside the cue, and has only the three actions that move it. It sees 3×3
+    cells, as with 7×7 it could look back at the cue from the junction.
     """
 
     def __init__(self, env: gym.Env) -> None:
@@ -52,6 +53,7 @@ class Task:
 
 
 SCALED = {"normalize_obs": True, "normalize_reward": True}
+NEAR_SIGHTED = {"env_kwargs": {"agent_view_size": 3}}
 TASKS = {
     "cartpole-hidden": Task(
         "CartPole-v1", 475, 61_440, wrapper=partial(hide, visible=[0, 2]), options=SCALED
@@ -64,18 +66,21 @@ TASKS = {
         options=SCALED | {"gamma": 0.95},
     ),
     "doorkey": Task("MiniGrid-DoorKey-5x5-v0", 0.9, 61_440, greedy=False),
-    "memory": Task("MiniGrid-MemoryS7-v0", 0.85, 61_440, 48, 2_048, False, FromTheCue),
+    "memory": Task(
+        "MiniGrid-MemoryS7-v0", 0.85, 61_440, 48, 2_048, False, FromTheCue, NEAR_SIGHTED
+    ),
 }
 
-SETTINGS = [{"lr": lr, "num_steps": steps} for lr in (1e-3, 3e-3) for steps in (32, 128)]
-TUNING_SEEDS, FINAL_SEEDS = (100, 101), range(1, 9)
+# The defaults, and one change at a time. 20 epochs give the others as many updates as replay does.
+SETTINGS = [{}, {"lr": 3e-3}, {"num_epochs": 20}, {"num_steps": 32}]
+TUNING_SEEDS, FINAL_SEEDS = (100, 101), range(1, 7)
 CONTROLS = ("ppo", "frame-stack", "recurrent")
 ONE_WORKER = {"num_workers": 1}  # these envs are too quick to gain from a process each
 ARMS: dict[str, tuple[type[Agent], dict[str, Any]]] = {
     "echorl": (EchoRL, ONE_WORKER),
     "planner": (PPO, {"planner": "latent"}),
     "replay": (PPO, {"storage": "hot_cold"}),
-    "scheduler": (PPO, {"scheduler": "bandwidth_aware"} | ONE_WORKER),
+    "asynchronous": (PPO, {"scheduler": "bandwidth_aware"} | ONE_WORKER),
     "ppo": (PPO, {}),
     "frame-stack": (PPO, {}),
     "recurrent": (PPO, {"planner": "recurrent"}),

@@ -9,8 +9,10 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy import stats
 
 Row = dict[str, Any]
+Interval = tuple[float, float, float]  # a value, then its lower and upper bounds
 RESULTS = Path(__file__).parent.parent / "results"
 
 
@@ -27,20 +29,43 @@ def run_all(run: Callable[..., Row], jobs: Iterable[Row], results: Path, process
     """Calls `run(**job)`, on one thread, for each job that `results` lacks, and appends to it."""
     results.parent.mkdir(parents=True, exist_ok=True)
     done, spawn = read(results), multiprocessing.get_context("spawn")
+    failures = []
     with ProcessPoolExecutor(processes, spawn, torch.set_num_threads, (1,)) as pool:
         futures = {pool.submit(run, **job): job for job in jobs if not select(done, **job)}
         for future in as_completed(futures):
+            if error := future.exception():
+                error.add_note(f"In the run {futures[future]}")
+                failures.append(error)
+                continue
             with results.open("a") as file:
-                file.write(
-                    json.dumps(futures[future] | future.result(), separators=(",", ":")) + "\n"
-                )
+                row = futures[future] | future.result()
+                file.write(json.dumps(row, separators=(",", ":")) + "\n")
+    if failures:
+        raise BaseExceptionGroup("Some runs failed. The others are kept", failures)
 
 
-def interval(
-    statistic: Callable[..., Any], *samples: Sequence[float]
-) -> tuple[float, float, float]:
-    """A statistic of the samples' means, with its 95% bootstrap interval."""
-    rng = np.random.default_rng(0)
-    means = [rng.choice(sample, (20_000, len(sample))).mean(1) for sample in samples]
-    low, high = np.percentile(statistic(*means), [2.5, 97.5])
-    return float(statistic(*map(np.mean, samples))), float(low), float(high)
+def mean(sample: Sequence[float]) -> Interval:
+    """The mean, with Student's 95% interval."""
+    return _interval(float(np.mean(sample)), [sample])
+
+
+def difference(ours: Sequence[float], theirs: Sequence[float]) -> Interval:
+    """The difference of the means, with Welch's 95% interval."""
+    return _interval(float(np.mean(ours) - np.mean(theirs)), [ours, theirs])
+
+
+def saving(ours: Sequence[float], theirs: Sequence[float]) -> Interval:
+    """1 − the ratio of the means, with Welch's 95% interval for the ratio's logarithm."""
+    relative = [np.divide(sample, np.mean(sample)) for sample in (ours, theirs)]
+    middle, low, high = 1 - np.exp(_interval(np.log(np.mean(ours) / np.mean(theirs)), relative))
+    return middle, high, low
+
+
+def _interval(middle: float, samples: Sequence[Any]) -> Interval:
+    sizes = np.array([len(sample) for sample in samples])
+    variances = np.array([np.var(sample, ddof=1) for sample in samples]) / sizes
+    if not variances.any():
+        return middle, middle, middle
+    freedom = variances.sum() ** 2 / (variances**2 / (sizes - 1)).sum()
+    reach = float(stats.t.ppf(0.975, freedom) * np.sqrt(variances.sum()))
+    return middle, middle - reach, middle + reach

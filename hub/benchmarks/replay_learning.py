@@ -7,15 +7,14 @@ rewards learning early and staying good. Finished runs are kept and not run agai
 """
 
 import argparse
-import operator
 from pathlib import Path
 
 import numpy as np
-from experiments import RESULTS, Row, interval, read, run_all, select
+from experiments import RESULTS, Row, difference, read, run_all, select
 
 import rlkit
 
-SEEDS = range(1, 9)
+SEEDS = range(1, 6)
 CASES = {
     "dqn-cartpole": ("dqn", "CartPole-v1", 60_000),
     "dqn-lunarlander": ("dqn", "LunarLander-v3", 100_000),
@@ -44,9 +43,7 @@ def report(rows: list[Row]) -> None:
         for storage in STORAGES if uniform else ():
             if curves := [row["curve"] for row in select(rows, case=case, storage=storage)]:
                 scores, last = np.mean(curves, 1), np.mean(curves, 0)[-1]
-                gain = "{:+.0f} ({:+.0f} to {:+.0f})".format(
-                    *interval(operator.sub, scores, uniform)
-                )
+                gain = "{:+.0f} ({:+.0f} to {:+.0f})".format(*difference(scores, uniform))
                 cells = (
                     case,
                     storage,

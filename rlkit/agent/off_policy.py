@@ -10,7 +10,7 @@ from rlkit.agent.assembly import Slot
 from rlkit.agent.base import Agent
 from rlkit.agent.options import AgentOptions
 from rlkit.agent.target import Target
-from rlkit.agent.windows import add_histories, plans_of
+from rlkit.agent.windows import add_histories, rescore
 from rlkit.common.batch import Batch
 from rlkit.common.codec import Leaves
 from rlkit.common.network import Tensors
@@ -100,11 +100,4 @@ class OffPolicyAgent(Agent):
         if actor.planner is not None:
             add_histories(batch, actor, storage)
         error, learned = self._update(batch)
-        index = batch.index.cpu().numpy()
-
-        def plans(other: np.ndarray | None) -> Tensor:
-            if other is None and learned is not None and len(learned.plan) == len(index):
-                return learned.plan.detach()
-            return plans_of(actor, storage, index if other is None else other)
-
-        storage.rescore(index, error, plans)
+        rescore(actor, storage, batch.index.cpu().numpy(), error, learned)

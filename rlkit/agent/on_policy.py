@@ -14,7 +14,7 @@ from rlkit.agent.base import Agent
 from rlkit.agent.options import AgentOptions
 from rlkit.agent.rehearsal import Lesson, Rehearsal
 from rlkit.agent.sequences import Sequences, Steps
-from rlkit.agent.windows import plans_of
+from rlkit.agent.windows import rescore
 from rlkit.common.codec import Leaves, Tree
 from rlkit.common.errors import ConfigError, RlkitWarning
 from rlkit.common.network import to_tensor
@@ -130,12 +130,6 @@ class OnPolicyAgent(Agent):
             steps = Sequences(self.actor, rows, *parts)
         targets = find_targets(self, lesson, steps, successor, self._recent())
         self._epochs(lesson, steps, targets)
-        if lesson.index is not None:
-            actor, replay, index = self.actor, self._storage, lesson.index
-            error = np.abs(targets.advantage[lesson.drawn])
-            replay.rescore(
-                index, error, lambda i: plans_of(actor, replay, index if i is None else i)
-            )
         self._version = self._version + 1
         # Only now, so that the policy stays the one that acted until its update begins.
         self.actor.inputs.observe(rollout.obs)
@@ -169,7 +163,10 @@ class OnPolicyAgent(Agent):
         for _ in range(self.options.num_epochs):
             for chosen, obs in steps.pieces(count, self._rollout.rng):
                 taken = [c if c is None else to_tensor(c.take(chosen, 0), device) for c in columns]
-                self._update(Minibatch(obs, *taken))
+                _, learned = self._update(Minibatch(obs, *taken))
+                if lesson.index is not None:
+                    index, error = lesson.index[chosen], np.abs(targets.advantage[chosen])
+                    rescore(self.actor, self._storage, index, error, learned)
 
     # The agent's own state.
 

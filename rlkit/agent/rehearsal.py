@@ -21,8 +21,7 @@ class Lesson:
     lead_in: np.ndarray  # bool: there only to rebuild a planner's memory
     weight: np.ndarray | None = None  # for the critic and the planner; None is all ones
     policy_weight: np.ndarray | None = None  # before the policy's own ratio; 0 past the lag bound
-    index: np.ndarray | None = None  # the replay's names for the rows that were drawn,
-    drawn: np.ndarray | None = None  # and where they are in `rows`
+    index: np.ndarray | None = None  # the replay's name for each fresh or drawn row, or else −1
 
 
 class Rehearsal:
@@ -58,6 +57,9 @@ class Rehearsal:
         scale = self._sums[1] / np.maximum(self._sums[0], 1e-30)
         critic, policy = (counted * weight * scale[:, None]).astype(np.float32)
 
+        names, newest = np.full(len(fresh) + len(run), -1), replay.newest(len(fresh))
+        names[len(fresh) - len(newest) : len(fresh)] = newest
+        names[len(fresh) + starts_of(lengths) + runs.before] = index
         ones = np.ones(len(fresh), np.float32)
         replayed = replace(runs.rows, env=run + replay.context.num_envs)
         return Lesson(
@@ -65,8 +67,7 @@ class Rehearsal:
             np.append(np.zeros(len(fresh), bool), lead_in),
             np.append(ones, critic),
             np.append(ones, policy),
-            index,
-            len(fresh) + starts_of(lengths) + runs.before,
+            names,
         )
 
     def state_dict(self) -> dict[str, Any]:

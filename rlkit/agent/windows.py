@@ -1,11 +1,14 @@
 """Gathers from a replay the steps that a planner needs before each sampled row."""
 
+from typing import Any
+
 import numpy as np
 from torch import Tensor
 
 from rlkit.common.batch import Batch
 from rlkit.common.network import to_tensor
 from rlkit.xploit.actor import Actor
+from rlkit.xploit.planner import Plans
 from rlkit.xploit.planner.history import History, spans, starts_of
 from rlkit.xploit.storage import Replay
 
@@ -60,7 +63,28 @@ def add_histories(batch: Batch, actor: Actor, replay: Replay) -> None:
     batch.obs, batch.next_obs = windows.at_start(batch.weight), windows.at_end()
 
 
-def plans_of(actor: Actor, replay: Replay, index: np.ndarray) -> Tensor:
+def rescore(
+    actor: Actor, replay: Replay, index: np.ndarray, error: Any, learned: Plans | None
+) -> None:
+    """Tells a replay of an update on the rows of `index`. `learned` has the plans it computed.
+
+    If `error` is an array, the index may have −1 for rows whose names are not known.
+    """
+    usable = learned is not None and len(learned.plan) == len(index)
+    known = None
+    if type(error) is np.ndarray:
+        known = np.flatnonzero(index >= 0)
+        index, error = index[known], error[known]
+
+    def plans(other: np.ndarray | None) -> Tensor:
+        if other is None and learned is not None and usable:
+            return learned.plan.detach() if known is None else learned.plan.detach()[known]
+        return _plans_of(actor, replay, index if other is None else other)
+
+    replay.rescore(index, error, plans)
+
+
+def _plans_of(actor: Actor, replay: Replay, index: np.ndarray) -> Tensor:
     """The plans that the actor now has for rows of a replay."""
     if actor.planner is None:
         return actor.plans(actor.tensors(replay.observations(index)))

@@ -6,6 +6,7 @@ import torch
 
 import rlkit
 from rlkit.agent import PPO, OnPolicyAgent
+from rlkit.agent.windows import _plans_of
 from rlkit.common.errors import ConfigError
 from rlkit.xploit.storage import HotColdReplay
 from tests.agent.helpers import same, small
@@ -29,7 +30,7 @@ def counting(**options):
     """One endless episode whose observation is the step, and one minibatch for each rollout."""
     sizes = {"num_envs": 1, "num_steps": 16, "num_epochs": 1, "batch_size": 16, "replay_length": 4}
     agent = small(
-        Watched, lambda: Counter(10**6, "truncated"), normalize_obs=True, **sizes | options
+        Watched, lambda: Counter(10**6, "truncated"), **sizes | {"normalize_obs": True} | options
     )
     vars(agent.options)["batch_size"] = 999
     return agent
@@ -124,3 +125,19 @@ def test_what_replay_cannot_give_effect_to_is_refused():
 
     with pytest.raises(ConfigError, match="cannot use HotColdReplay"):
         Unweighted("CartPole-v1", storage="hot_cold")
+
+
+@pytest.mark.parametrize("planner", [None, "latent"])
+def test_every_fresh_row_gets_a_score_from_its_own_plan(planner):
+    scored = {}
+
+    class Noting(HotColdReplay):
+        def rescore(self, index, error, plans):
+            scored.update(zip(index.tolist(), plans(None), strict=True))
+            super().rescore(index, error, plans)
+
+    agent = counting(storage=Noting(), planner=planner, lr=0, normalize_obs=False)
+    agent.train(16 * 3)
+    assert sorted(scored) == list(range(48))
+    wanted = _plans_of(agent.actor, agent.storage, np.arange(48))
+    torch.testing.assert_close(torch.stack([scored[i] for i in range(48)]), wanted)

@@ -58,6 +58,10 @@ class Replay(Storage):
         """The index and float32 importance weights of `count` rows, drawn as `sample` does."""
         raise NotImplementedError
 
+    def newest(self, count: int) -> np.ndarray:
+        """The index of the last `count` rows stored, or of all if it holds fewer, in order."""
+        raise NotImplementedError
+
     def runs(self, index: np.ndarray, before: int, after: int) -> Runs:
         """Each row, amid up to `before` earlier and `after` later steps of its episode.
 

@@ -116,6 +116,10 @@ class RingReplay(Replay):
         with self._lock:
             return self._checked_draw("count", count)
 
+    def newest(self, count: int) -> np.ndarray:
+        with self._lock:
+            return np.arange(self._ring.added - min(count, len(self)), self._ring.added)
+
     def runs(self, index: np.ndarray, before: int, after: int) -> Runs:
         if not (type(before) is type(after) is int and before >= 0 and after >= 0):
             before, after = (
