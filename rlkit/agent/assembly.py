@@ -1,6 +1,7 @@
 """Builds an agent's modules, and works out what a swap keeps."""
 
 import copy
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 from torch import nn
 from torch.utils.weak import WeakIdKeyDictionary
 
-from rlkit.common.errors import ConfigError, SpaceError, suggest
+from rlkit.common.errors import ConfigError, RlkitWarning, SpaceError, suggest
 from rlkit.common.module import Context, Module
 from rlkit.common.network import Network
 from rlkit.common.seeding import derive_seed
@@ -97,7 +98,14 @@ class Assembly:
             old = None
         if "storage" in new:
             if isinstance(old, Replay) and not isinstance(new["storage"], Replay):
-                old = None  # a rollout holds only what the present policy chose
+                if len(old):
+                    warnings.warn(
+                        f"A rollout holds only what the present policy chose, so the {len(old):,} "
+                        f"rows of {type(old).__name__} are left behind.",
+                        RlkitWarning,
+                        stacklevel=3,
+                    )
+                old = None
             modules["storage"] = self._storage(new["storage"], old)
         if "scheduler" in new:
             scheduler = new["scheduler"].fresh() if new["scheduler"].built else new["scheduler"]

@@ -289,6 +289,15 @@ class Agent(Algorithm):
     def _install(self, assembly: Assembly, afresh: bool) -> None:
         """Switches to `assembly`, with new optimisers and targets if any weights are new."""
         before, previous, modules = dict(vars(self)), self._assembly, assembly.modules
+        if (
+            "scheduler" in modules
+            and "num_workers" in self._explicit
+            and not self.options.num_workers
+        ):
+            raise ConfigError(
+                "A scheduler steps the envs in workers, but num_workers=0. Leave that out, or to "
+                "step them in this process, give scheduler=None."
+            )
         if afresh:
             inputs = Inputs(assembly.context.obs, self.options.normalize_obs).to(self.device)
         else:

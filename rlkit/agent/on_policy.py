@@ -67,6 +67,7 @@ class OnPolicyAgent(Agent):
     options: OnPolicyOptions
     default_num_envs = 8
     _rollout: RolloutStorage  # the storage, unless that is a replay
+    _was_off_policy = False  # whether it has ever had a replay or a scheduler
     _carried: Memory | None  # each env's memory where the rollout began
     _version: np.ndarray  # how many rollouts the policy has learned from, once for each env
     slots = {slot: kind for slot, kind in Agent.slots.items() if slot != "scheduler"} | {
@@ -95,11 +96,11 @@ class OnPolicyAgent(Agent):
     def check_modules(self) -> None:
         super().check_modules()
         idle = {"replay_ratio", "replay_length"} | ({"max_lag"} if not self.scheduler else set())
-        if not self.steps and not isinstance(self.storage, Replay) and idle & self._explicit:
-            raise ConfigError(
-                f"{min(idle & self._explicit)} would be ignored, as the storage is not a replay. "
-                "Call set(storage=HotColdReplay()), or leave it out."
-            )
+        if idle & self._explicit and not isinstance(self.storage, Replay):
+            fault = f"{min(idle & self._explicit)} would be ignored: the storage is no replay."
+            if not self._was_off_policy:
+                raise ConfigError(f"{fault} Call set(storage=HotColdReplay()), or leave it out.")
+            warnings.warn(fault, RlkitWarning, stacklevel=3)
 
     def explorer(self) -> Explore:
         actor, act = self.actor, Pilot(self.actor, self._memory).act
@@ -162,7 +163,9 @@ class OnPolicyAgent(Agent):
         count = -(-int(np.count_nonzero(~lesson.lead_in)) // self.options.batch_size)
         for _ in range(self.options.num_epochs):
             for chosen, obs in steps.pieces(count, self._rollout.rng):
-                taken = [c if c is None else to_tensor(c.take(chosen, 0), device) for c in columns]
+                taken: list[Any] = [
+                    c if c is None else to_tensor(c.take(chosen, 0), device) for c in columns
+                ]
                 _, learned = self._update(Minibatch(obs, *taken))
                 if lesson.index is not None:
                     index, error = lesson.index[chosen], np.abs(targets.advantage[chosen])
@@ -184,6 +187,7 @@ class OnPolicyAgent(Agent):
             self._version = self._version + 1
         if not same_actor:  # an unfinished rollout belongs to the policy that has gone
             self._carried = Memory(self.actor, self.num_envs) if self.actor.planner else None
+        self._was_off_policy |= bool(self.scheduler) or isinstance(self._storage, Replay)
         unfinished = list(self._rollout.contents()) if same_actor else []
         if isinstance(self._storage, RolloutStorage):
             self._rollout = self._storage
@@ -203,6 +207,7 @@ class OnPolicyAgent(Agent):
 
     def _load_own_state(self, state: Mapping[str, Any]) -> None:
         super()._load_own_state(state)
+        self._was_off_policy = True  # its options were accepted when it was trained
         self._version = np.full(self.num_envs, int(state["version"]))
         self._rehearsal.load_state_dict(state["rehearsal"])
         if self._carried:

@@ -11,6 +11,7 @@ from typing import Annotated, Any
 
 import gymnasium as gym
 
+from rlkit.common.devices import check_device
 from rlkit.common.errors import ConfigError
 from rlkit.common.options import Natural, Range, check_value
 from rlkit.common.seeding import derive_seed
@@ -83,14 +84,5 @@ class _Reseeded(gym.Wrapper, gym.utils.RecordConstructorArgs):
 
 def _check_device(device: Any) -> None:
     """Envs give NumPy arrays, which the agent moves to its device. This one only has to exist."""
-    if str(device) in ("cpu", "auto"):
-        return
-    import torch
-
-    try:
-        torch.zeros(1, device=device).item()
-    except Exception as error:  # each backend fails in its own way
-        reason = str(error).partition("\n")[0][:120]
-        raise ConfigError(
-            f"device={str(device)!r} is not available here ({reason}). Use device='cpu'."
-        ) from None
+    if device != "auto":
+        check_device(device)

@@ -92,13 +92,15 @@ def test_a_time_limit_is_bootstrapped_through_with_replay(planner):
     assert agent.value(np.float32([0])) == pytest.approx(10, abs=1)
 
 
+@pytest.mark.filterwarnings("ignore:replay_length would be ignored")
 def test_swapping_the_storage_keeps_the_unfinished_rollout():
     agent = counting(storage="uniform")
     agent.train(16 + 5)
     agent.set(storage="hot_cold")
     assert len(agent.storage) == 21
     agent.train(3)
-    assert len(agent.set(storage="rollout").storage) == 8
+    with pytest.warns(UserWarning, match="24 rows of HotColdReplay are left behind"):
+        assert len(agent.set(storage="rollout").storage) == 8
     agent.train(8)
     assert sorted(agent._seen[-1][0].obs[:, 0].tolist()) == list(range(16, 32))
     agent.train(6)
@@ -118,6 +120,13 @@ def test_a_checkpoint_without_replay_keeps_the_unfinished_rollout(tmp_path):
 def test_what_replay_cannot_give_effect_to_is_refused():
     with pytest.raises(ConfigError, match="replay_ratio would be ignored"):
         small(PPO, replay_ratio=2).train(8)
+
+    with pytest.warns(UserWarning, match="replay_ratio would be ignored"):
+        small(PPO, replay_ratio=2, storage="uniform").set(storage="rollout").reset().train(8)
+    with pytest.raises(ConfigError, match="n_step would be ignored"):
+        small(PPO, storage=HotColdReplay(n_step=3))
+    with pytest.raises(ConfigError, match="scheduler=None"):
+        small(PPO, num_workers=0).set(scheduler="fifo")
 
     class Unweighted(OnPolicyAgent):
         def setup(self):

@@ -50,6 +50,12 @@ class RingReplay(Replay):
     _lock: AbstractContextManager = _Unbuilt()
 
     def setup(self, context: Context) -> None:
+        idle = [name for name in ("n_step", "gamma") if self.config[name] is not None]
+        if idle and context.fresh_rows:
+            raise ConfigError(
+                f"{type(self).__name__}'s {idle[0]} would be ignored, as an on-policy agent reads "
+                "whole sequences. Give the agent replay_length or gamma instead."
+            )
         self.n_step: int = self.inherit("n_step", 1)
         self.gamma: float = self.inherit("gamma", 0.99)
         self._kernels = ReplayKernels()
