@@ -100,4 +100,5 @@ class OffPolicyAgent(Agent):
         if actor.planner is not None:
             add_histories(batch, actor, storage)
         error, learned = self._update(batch)
-        rescore(actor, storage, batch.index.cpu().numpy(), error, learned)
+        if type(storage).rescore is not Replay.rescore:
+            rescore(actor, storage, batch.index.numpy(force=True), error, learned)

@@ -1,7 +1,6 @@
 """The collector that lets every environment run at its own pace."""
 
 import time
-from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -21,7 +20,6 @@ from rlkit.rollout.lanes import Lane, Lanes
 from rlkit.rollout.pool import check_schedulable
 from rlkit.rollout.reader import Reader
 from rlkit.rollout.records import Packing, Record
-from rlkit.rollout.stepper import Episode
 
 if TYPE_CHECKING:
     from rlkit.xploit.scheduler import Scheduler
@@ -51,7 +49,6 @@ class AsyncCollector(BaseCollector[Lanes]):
         self.window: int | None = 1
         self._packing = Packing(Reader(source.observation_space, source.action_space))
         self._records: list[Record] = []  # the backlog is `_waiting`, and then these
-        self._ended: deque[Episode] = deque()  # episodes whose last rows are in the backlog
         self._flight: dict[int, tuple[int, Any, int]] = {}  # env: its serial number, extras and row
         self._sent = 0
         self._extras: Mapping[str, np.ndarray] = {}  # the latest that `explore` gave
@@ -109,16 +106,12 @@ class AsyncCollector(BaseCollector[Lanes]):
             warn(f"{self._failure} The state is saved without the episodes under way.")
         if self._records:
             self._waiting = join(self._waiting, self._unpack(len(self._records)))
-        state = super().state_dict()
-        state["episodes"] += map(list, self._ended)
-        return {**state, "unreported": len(self._ended)}
+        return super().state_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         super().load_state_dict(state)
         self._halt()
-        reported = len(self.episodes) - (state.get("unreported", 0) if self._waiting else 0)
-        self._records, self._ended, self._failure = [], deque(self.episodes[reported:]), None
-        del self.episodes[reported:]
+        self._records, self._failure = [], None
 
     def close(self) -> None:
         self._halt()
@@ -203,9 +196,7 @@ class AsyncCollector(BaseCollector[Lanes]):
             rows, self._waiting = join(waiting, self._unpack(count - len(waiting))), None
         else:
             rows, self._waiting = split(waiting, count)
-        if self._ended:
-            ends = min(int(np.count_nonzero(rows.terminated | rows.truncated)), len(self._ended))
-            self.episodes += [self._ended.popleft() for _ in range(ends)]
+        self._report_ended(rows)
         return rows
 
     def _unpack(self, count: int) -> Transitions:

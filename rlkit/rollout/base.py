@@ -4,6 +4,7 @@ import copy
 import warnings
 import weakref
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Mapping
 from typing import Any, Generic, TypeVar
 
@@ -35,6 +36,7 @@ class BaseCollector(ABC, Generic[Group]):
         self._finalizer: weakref.finalize | None = None
         self._saved: list[Any] | None = None  # episodes to take up at the next `collect`
         self._waiting: Transitions | None = None
+        self._ended: deque[Episode] = deque()  # episodes whose last rows are still waiting
 
     @abstractmethod
     def _open(self) -> Group:
@@ -49,7 +51,8 @@ class BaseCollector(ABC, Generic[Group]):
             "num_envs": self.num_envs,
             "envs": self._save_envs(),
             "waiting": waiting,
-            "episodes": [list(episode) for episode in self.episodes],
+            "episodes": [list(episode) for episode in (*self.episodes, *self._ended)],
+            "unreported": len(self._ended),
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -61,12 +64,14 @@ class BaseCollector(ABC, Generic[Group]):
             waiting = None
             if state["waiting"] is not None and state["num_envs"] == self.num_envs:
                 waiting = Transitions.from_state_dict(state["waiting"])
+            reported = len(episodes) - (int(state["unreported"]) if waiting else 0)
             if saved is not None and not all(isinstance(env, Mapping) for env in saved):
                 raise TypeError("envs must be a list of dicts")
         except (KeyError, TypeError, ValueError) as error:
             raise CheckpointError(f"This is not a collector's state: {error!r}.") from error
         self._starts, self.masked, self._saved, self._waiting = starts, masked, saved, waiting
-        self._running, self.episodes[:] = None, episodes
+        self._running, self.episodes[:] = None, episodes[:reported]
+        self._ended = deque(episodes[reported:])
 
     def close(self) -> None:
         """Stops the workers and closes the envs that rlkit made, but not the user's objects."""
@@ -74,6 +79,12 @@ class BaseCollector(ABC, Generic[Group]):
         if self._finalizer is not None:
             self._finalizer()
         self.source.close()
+
+    def _report_ended(self, rows: Transitions) -> None:
+        """Reports the episodes that end in `rows`, which are being handed over."""
+        if self._ended:
+            ends = min(int((rows.terminated | rows.truncated).sum()), len(self._ended))
+            self.episodes += [self._ended.popleft() for _ in range(ends)]
 
     def _start(self) -> Group:
         if self._group is None:

@@ -45,7 +45,10 @@ class Collector(BaseCollector[Stepper]):
         """Exactly `num_envs` real transitions, with the actions that `explore` chooses."""
         if self._waiting is not None and len(self._waiting) >= self.num_envs:
             rows, self._waiting = split(self._waiting, self.num_envs)  # an inherited backlog
+            self._report_ended(rows)
             return rows
+        if self._ended and self._waiting is not None:  # the rest of it goes out with this step
+            self._report_ended(self._waiting)
         stepper = self._running or self._start()
         self._running = None  # stays so if the step is cut short
         while True:

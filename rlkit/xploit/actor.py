@@ -105,7 +105,7 @@ class Actor(Lean):
             return body(obs)
         if not (self.trace.active and torch.is_grad_enabled()):
             return self.body(obs)
-        if isinstance(self.body, Planned):
+        if type(self.body) is Planned:
             features, self.trace.plans = self.body.with_plans(obs)
         else:
             features = self.body(obs)
