@@ -28,6 +28,7 @@ from rlkit.xploit.encoder import Encoder, TorchEncoder, default_encoder
 from rlkit.xploit.memory import Memory
 from rlkit.xploit.planner import Planner, Plans
 from rlkit.xploit.scheduler import Scheduler
+from rlkit.xploit.storage import Replay
 
 
 class _InSlot:
@@ -66,6 +67,8 @@ class Algorithm:
     # most rows that may be collected ahead of it.
     _pump: Callable[[], object] | None = None
     _backlog_limit: int = 1_024
+    _rescores: bool  # whether the storage wants to hear of each update
+    _traces: bool  # whether a planner or the storage has a use for an update's plans
 
     clock: Clock
     device: str
@@ -139,6 +142,10 @@ class Algorithm:
 
     def _installed(self, afresh: bool, same_actor: bool) -> None:
         """Makes anew whatever state belonged to the modules that have gone."""
+        self._rescores = (
+            getattr(type(self._storage), "rescore", Replay.rescore) is not Replay.rescore
+        )
+        self._traces = self._rescores or self.actor.planner is not None
         if not same_actor:
             rng = np.random.default_rng(derive_seed(self.seed, "act"))
             self._acting: Acting = Acting(self.actor, rng if afresh else self._acting.rng)
@@ -158,7 +165,7 @@ class Algorithm:
     def _update(self, batch: Any) -> tuple[Any, Plans | None]:
         """Runs `update`. Returns its result, and the plans that it computed."""
         trace = self.actor.trace
-        trace.active = True
+        trace.active = self._traces
         self._modes.learning(True)
         try:
             result = self.update(batch)

@@ -1,6 +1,5 @@
 """Deep Q-learning (Mnih et al. 2015), with double Q-learning (van Hasselt et al. 2016)."""
 
-import torch
 from torch import Tensor
 
 from rlkit.agent.assembly import Slot
@@ -10,6 +9,7 @@ from rlkit.common.batch import Batch
 from rlkit.common.codec import Tree
 from rlkit.common.options import Count, Positive, Rate, Scheduled, ScheduledFraction, Widths
 from rlkit.common.schedules import Linear
+from rlkit.kernels.autograd import no_grad
 from rlkit.kernels.distributions import best_allowed
 from rlkit.kernels.losses import q_target, td_loss
 from rlkit.xploit.policy import QNetwork
@@ -43,7 +43,7 @@ class DQN(OffPolicyAgent):
 
     def update(self, batch: Batch) -> Tensor:
         actor, policy, target = self.actor, self.policy, self.target
-        with torch.no_grad():
+        with no_grad():
             next_q = target.policy(actor.features(batch.next_obs, target.body))
             chooser = policy(actor.features(batch.next_obs)) if self.options.double else next_q
             y = q_target(next_q, chooser, batch.next_mask, batch.reward, batch.discount)

@@ -100,5 +100,5 @@ class OffPolicyAgent(Agent):
         if actor.planner is not None:
             add_histories(batch, actor, storage)
         error, learned = self._update(batch)
-        if type(storage).rescore is not Replay.rescore:
+        if self._rescores:
             rescore(actor, storage, batch.index.numpy(force=True), error, learned)

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.autograd.graph import get_gradient_edge
 
 from rlkit.common.network import Lean, is_hooked
 from rlkit.kernels.autograd import Gradients, attach, runs_natively
@@ -120,6 +121,9 @@ class _View:
         self._contents = list(chain(*self._tables))
         self._options = mlp.activation, mlp.activate_last
         self.kernel = self._over([p.detach().numpy() for p in self.parameters])
+        # Held so that torch does not make and free a node for each parameter at every pass.
+        with torch.inference_mode(False), torch.enable_grad():
+            self._edges = [get_gradient_edge(p) for p in self.parameters if p.requires_grad]
         self._grad_addresses: list[int] = []
         self._grads = self.kernel
 
