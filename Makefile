@@ -6,10 +6,12 @@ NATIVE := $(shell find rlkit_native -type f)
 CXX_FILES := $(filter %.cpp %.h %.hpp,$(NATIVE))
 # TensorRT-RTX builds engines without a GPU.
 EXTRAS := dev,box2d,minigrid,video,tensorrt-rtx
+# Experiments resume from their results, so each commit gets its own.
+COMMIT = $(shell git describe --always --dirty)
 
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test lint format wheel-smoke bench learning asynchronous setup clean
+.PHONY: demo test lint format wheel-smoke bench learning echorl asynchronous setup clean
 
 demo: setup
 	$(BIN)/python docs/examples/demo.py runs/demo
@@ -38,10 +40,15 @@ bench: .venv/.bench
 	$(BIN)/python hub/benchmarks/hot_cold.py
 
 learning: setup
-	$(BIN)/python hub/benchmarks/learning.py --results runs/learning-$(shell git describe --always --dirty).jsonl
+	$(BIN)/python hub/benchmarks/learning.py --results runs/learning-$(COMMIT).jsonl
+
+echorl: .venv/.bench
+	$(BIN)/python hub/benchmarks/echorl.py --results runs/echorl-$(COMMIT).jsonl
+	$(BIN)/python hub/benchmarks/echorl_report.py --results runs/echorl-$(COMMIT).jsonl --plots runs
+	$(BIN)/python hub/benchmarks/replay_learning.py --results runs/replay_learning-$(COMMIT).jsonl
 
 asynchronous: setup
-	$(BIN)/python hub/benchmarks/asynchronous.py --results runs/asynchronous-$(shell git describe --always --dirty).jsonl
+	$(BIN)/python hub/benchmarks/asynchronous.py --results runs/asynchronous-$(COMMIT).jsonl
 
 setup: .venv/.installed
 
