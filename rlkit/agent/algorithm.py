@@ -11,7 +11,6 @@ from torch import Tensor, nn
 from rlkit.agent.acting import Acting
 from rlkit.agent.assembly import Assembly, Slot
 from rlkit.agent.modes import Modes
-from rlkit.agent.optimizer import Adam
 from rlkit.agent.options import AgentOptions
 from rlkit.agent.target import Target
 from rlkit.common.codec import Leaves, Tree
@@ -21,6 +20,7 @@ from rlkit.common.network import to_tensor
 from rlkit.common.schedules import Schedule, value_at
 from rlkit.common.seeding import derive_seed
 from rlkit.common.transitions import Transitions
+from rlkit.kernels.adam import Adam
 from rlkit.rollout.collector import Explore
 from rlkit.run.stats import Stats
 from rlkit.xploit.actor import Actor

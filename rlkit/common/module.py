@@ -42,6 +42,9 @@ class Context:
     # many of the newest rows an on-policy agent's policy can still learn from.
     extras: Mapping[str, tuple[np.dtype, tuple[int, ...]]] = field(default_factory=dict)
     fresh_rows: int | None = None
+    # Finds a method of the env, such as `compute_reward`, or gives None. It may make an env.
+    env_method: Callable[[str], Callable[..., Any] | None] = lambda name: None
+    copy_encoder: Callable[[], Any] | None = None  # for a policy: makes a copy of the encoder
     options: Mapping[str, Any] = field(default_factory=dict)  # the agent's
     explicit: frozenset[str] = frozenset()  # those of `options` that the user gave
 

@@ -22,6 +22,7 @@ class Runs:
     rows: Transitions
     before: np.ndarray  # (B,) int64: the steps found before each row that was asked for
     after: np.ndarray  # (B,) int64: the steps found after it
+    index: np.ndarray  # int64: the replay's name for each of `rows`
 
 
 class Storage(Module):

@@ -134,7 +134,7 @@ class RingReplay(Replay):
             )
         with self._lock:
             serials, earlier, later = self._ring.walk(check_index(index), before, after)
-            return Runs(self._rows(serials), earlier, later)
+            return Runs(self._rows(serials), earlier, later, serials)
 
     def observations(self, index: np.ndarray) -> Leaves:
         with self._lock:
