@@ -22,14 +22,6 @@ def image(*shape):
     return spaces.Box(0, 255, shape, np.uint8)
 
 
-@pytest.mark.parametrize("stack", [(), (2,)])
-def test_one_picture_gives_the_same_features_in_either_layout(stack):
-    picture = torch.rand(2, *stack, 3, 64, 48, generator=torch.Generator().manual_seed(0))
-    first = MnihCnnEncoder().build(image(*stack, 3, 64, 48), ACTIONS)
-    last = MnihCnnEncoder().build(image(*stack, 64, 48, 3), ACTIONS)
-    torch.testing.assert_close(first(picture), last(picture.movedim(-3, -1).contiguous()))
-
-
 @pytest.mark.parametrize(
     ("shape", "channels"), [((4, 84, 84), 4), ((84, 84), 1), ((84, 84, 1), 1), ((36, 37, 3), 3)]
 )

@@ -21,6 +21,7 @@ class Encoder(Network):
 
     kind = "encoder"
     feature_dim: int
+    deep: bool = False  # whether it ends in a wide hidden layer, so that linear heads are enough
 
     def forward(self, obs: Tree) -> Tensor:
         raise NotImplementedError
@@ -74,6 +75,7 @@ class TorchEncoder(Encoder):
     def __init__(self, module: nn.Module) -> None:
         super().__init__()
         self.module = module
+        self.deep = isinstance(module, Encoder) and module.deep
 
     def forward(self, obs: Tree) -> Tensor:
         return self.module(obs)

@@ -17,7 +17,7 @@ from rlkit.plugin.specs import make_module
 from rlkit.xploit.encoder.base import Encoder, TorchEncoder
 from rlkit.xploit.encoder.minigrid import MiniGridEncoder
 from rlkit.xploit.encoder.mnih_cnn import MnihCnnEncoder
-from rlkit.xploit.encoder.vector import IdentityEncoder
+from rlkit.xploit.encoder.vector import IdentityEncoder, MlpEncoder
 
 
 def default_encoder(obs: Codec) -> Encoder:
@@ -27,6 +27,16 @@ def default_encoder(obs: Codec) -> Encoder:
     leaf = obs.leaves[0]
     large = leaf.is_image and sorted(leaf.shape)[-2] >= MnihCnnEncoder.SMALLEST
     return MnihCnnEncoder() if large and len(leaf.shape) <= 4 else IdentityEncoder()
+
+
+def learned_encoder(obs: Codec) -> Encoder:
+    """The default encoder, or one hidden layer where that would have no weights."""
+    encoder = default_encoder(obs)
+    parts = [encoder]
+    if isinstance(encoder, CombinedEncoder):
+        parts = [default_encoder(Codec(space)) for space in obs.flatten(obs.space)]
+    weightless = all(type(part) is IdentityEncoder for part in parts)
+    return MlpEncoder(hidden=(64,)) if weightless else encoder
 
 
 class CombinedEncoder(Encoder):
@@ -62,6 +72,7 @@ class CombinedEncoder(Encoder):
                 part.bind(replace(context, obs=codec, seed=derive_seed(context.seed, key)))
             )
         self.parts = nn.ModuleList(parts)
+        self.deep = len(parts) == 1 and parts[0].deep  # several need a hidden layer to mix them
 
     def forward(self, obs: Tree) -> Tensor:
         pairs = zip(self.parts, self.context.obs.flatten(obs), strict=True)
