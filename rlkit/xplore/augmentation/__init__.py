@@ -1,0 +1,28 @@
+"""Augmentations: random changes to the observations that an agent learns from."""
+
+from rlkit.xplore.augmentation.base import Augmentation, ImageAugmentation, ValueAugmentation
+from rlkit.xplore.augmentation.color import ColorJitter, Grayscale, RandomConvolution
+from rlkit.xplore.augmentation.compose import Compose, default_augmentation
+from rlkit.xplore.augmentation.cutout import ColorCutout, Cutout
+from rlkit.xplore.augmentation.geometry import Crop, Flip, Rotate, Shift, Translate
+from rlkit.xplore.augmentation.noise import AmplitudeScaling, GaussianNoise
+
+__all__ = [
+    "AmplitudeScaling",
+    "Augmentation",
+    "ColorCutout",
+    "ColorJitter",
+    "Compose",
+    "Crop",
+    "Cutout",
+    "Flip",
+    "GaussianNoise",
+    "Grayscale",
+    "ImageAugmentation",
+    "RandomConvolution",
+    "Rotate",
+    "Shift",
+    "Translate",
+    "ValueAugmentation",
+    "default_augmentation",
+]
