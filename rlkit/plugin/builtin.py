@@ -41,6 +41,7 @@ _BUILTIN = {
         ("uniform", "UniformReplay", "Replay, sampled uniformly"),
         ("prioritized", "PrioritizedReplay", "Replay, sampled by TD error"),
         ("hot_cold", "HotColdReplay", "Replay in RAM and on disk, sampled by surprise"),
+        ("hindsight", "HindsightReplay", "Replay that retells steps with goals that were reached"),
     ],
     ("scheduler", "rlkit.xploit.scheduler"): [
         ("fifo", "FifoScheduler", "Asynchronous collection, the longest waiting env first"),
@@ -69,6 +70,20 @@ _BUILTIN = {
         ("gaussian_noise", "GaussianNoise", "Adds noise to any Box"),
         ("amplitude_scaling", "AmplitudeScaling", "Multiplies any Box by a random factor"),
         ("compose", "Compose", "Several augmentations, in order"),
+    ],
+    ("reward", "rlkit.xplore.reward"): [
+        ("icm", "ICM", "The error of a forward model, in features that tell the action"),
+        ("rnd", "RND", "The error in predicting a random network"),
+        ("re3", "RE3", "The distance to recent states, in random features"),
+        ("ride", "RIDE", "The change in features, less for an episode's repeated states"),
+        ("ngu", "NGU", "Pseudo-counts within an episode, times RND's novelty"),
+        ("pseudo_counts", "PseudoCounts", "A soft count of the episode's similar states"),
+        ("e3b", "E3B", "How far a state lies outside the episode's ellipse"),
+        ("disagreement", "Disagreement", "The variance among forward models"),
+        ("girm", "GIRM", "The error of a conditional VAE of the next state"),
+        ("rise", "RISE", "The Rényi entropy of recent states"),
+        ("revd", "REVD", "The Rényi divergence of an episode from the last"),
+        ("mixture", "Mixture", "A weighted sum of intrinsic rewards"),
     ],
     ("exporter", "rlkit.deploy.exporters"): [
         ("onnx", "OnnxExporter", "One ONNX file, checked against the actor"),
