@@ -1,27 +1,47 @@
 """Agents: one training loop, and one short file for each algorithm."""
 
+from rlkit.agent.a2c import A2C
 from rlkit.agent.base import Agent
+from rlkit.agent.daac import DAAC
+from rlkit.agent.ddpg import DDPG
 from rlkit.agent.dqn import DQN
+from rlkit.agent.drac import DrAC
+from rlkit.agent.drdaac import DrDAAC
+from rlkit.agent.drqv2 import DrQv2
 from rlkit.agent.echorl import EchoRL
+from rlkit.agent.impala import IMPALA
 from rlkit.agent.loading import load
 from rlkit.agent.off_policy import OffPolicyAgent, OffPolicyOptions
 from rlkit.agent.on_policy import OFF_POLICY, Minibatch, OnPolicyAgent, OnPolicyOptions
+from rlkit.agent.ppg import PPG
 from rlkit.agent.ppo import PPO
 from rlkit.agent.sac import SAC
+from rlkit.agent.sac_discrete import SACDiscrete
 from rlkit.agent.target import Target
+from rlkit.agent.td3 import TD3
 
 __all__ = [
+    "A2C",
+    "DAAC",
+    "DDPG",
     "DQN",
+    "IMPALA",
     "OFF_POLICY",
+    "PPG",
     "PPO",
     "SAC",
+    "TD3",
     "Agent",
+    "DrAC",
+    "DrDAAC",
+    "DrQv2",
     "EchoRL",
     "Minibatch",
     "OffPolicyAgent",
     "OffPolicyOptions",
     "OnPolicyAgent",
     "OnPolicyOptions",
+    "SACDiscrete",
     "Target",
     "load",
 ]

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from rlkit.agent.acting import Acting
 from rlkit.agent.assembly import Assembly, Slot
+from rlkit.agent.curiosity import Curiosity
 from rlkit.agent.modes import Modes
 from rlkit.agent.options import AgentOptions
 from rlkit.agent.target import Target
@@ -29,6 +30,9 @@ from rlkit.xploit.memory import Memory
 from rlkit.xploit.planner import Planner, Plans
 from rlkit.xploit.scheduler import Scheduler
 from rlkit.xploit.storage import Replay
+from rlkit.xplore.augmentation import Augmentation
+from rlkit.xplore.distribution.stream import NoiseStream
+from rlkit.xplore.reward import IntrinsicReward
 
 
 class _InSlot:
@@ -56,7 +60,11 @@ class Algorithm:
         "encoder": Slot(Encoder, lambda context: default_encoder(context.obs)),
         "planner": Slot(Planner, optional=True),
         "scheduler": Slot(Scheduler, optional=True),
+        "augmentation": Slot(Augmentation, optional=True),
+        "reward": Slot(IntrinsicReward, optional=True),
     }
+    #: Whether an augmentation changes every observation in an update, or only under `augmented`.
+    augments_all: ClassVar[bool] = True
     default_num_envs: ClassVar[int] = 1
     kernels: ClassVar[tuple[str, ...]] = ("adam",)  # those that `update` uses, for `describe`
 
@@ -75,6 +83,8 @@ class Algorithm:
     num_envs: int
     seed: int
     pretraining: bool
+    rng: np.random.Generator  # for the algorithm's own draws
+    _curiosity: Curiosity | None = None
     _assembly: Assembly
     _modes: Modes
     _stats: Stats
@@ -97,7 +107,10 @@ class Algorithm:
     def check_modules(self) -> None:
         """Refuses, as training starts, what the modules that are set cannot give effect to."""
         if self.pretraining and self.reward is None:
-            raise ConfigError("pretraining=True learns from a reward module, but none is set.")
+            raise ConfigError(
+                "pretraining=True learns from a reward module, but none is set. Give one, such as "
+                "reward='re3'."
+            )
 
     def explorer(self) -> Explore:
         """The function that chooses actions during one `train` call."""
@@ -128,6 +141,37 @@ class Algorithm:
             optimizer.extra_loss = self.actor.trace.take_loss
         return optimizer
 
+    @contextmanager
+    def augmented(self) -> Iterator[None]:
+        """Augments what the actor reads. These passes add nothing to a planner's own loss."""
+        trace = self.actor.trace
+        before, trace.augment, trace.active = (
+            (trace.augment, trace.active),
+            self.augmentation,
+            False,
+        )
+        try:
+            yield
+        finally:
+            trace.augment, trace.active = before
+
+    def run_update(self, update: Callable[[Any], Any], batch: Any) -> tuple[Any, Plans | None]:
+        """Calls `update(batch)` as one counted update. Returns its result, and its plans."""
+        trace = self.actor.trace
+        trace.active, trace.augment = self._traces, self._augment
+        self._modes.learning(True)
+        try:
+            result = update(batch)
+        finally:
+            self._modes.learning(False)
+            plans, trace.plans, trace.active, trace.augment = trace.plans, None, False, None
+        self.clock.updates += 1
+        if plans is not None and plans.figures:
+            self._stats.add(plans.figures)
+        if self._pump:
+            self._pump()
+        return result, plans
+
     def now(self, value: float | Schedule) -> float:
         """An option's value at this step."""
         return value_at(value, self.clock.steps)
@@ -146,7 +190,15 @@ class Algorithm:
             getattr(type(self._storage), "rescore", Replay.rescore) is not Replay.rescore
         )
         self._traces = self._rescores or self.actor.planner is not None
+        self._augment = self.augmentation if self.augments_all else None
+        if self.reward is None:
+            self._curiosity = None
+        elif afresh or self._curiosity is None or self._curiosity.module is not self.reward:
+            self._curiosity = Curiosity(self.reward, alone=self.pretraining)
+        if afresh:
+            self.rng = np.random.default_rng(derive_seed(self.seed, "algorithm"))
         if not same_actor:
+            self._noise = NoiseStream(self.actor.distribution, self.num_envs)
             rng = np.random.default_rng(derive_seed(self.seed, "act"))
             self._acting: Acting = Acting(self.actor, rng if afresh else self._acting.rng)
             self._memory = Memory(self.actor, self.num_envs) if self.actor.planner else None
@@ -156,28 +208,17 @@ class Algorithm:
         return {}
 
     def _own_state(self) -> dict[str, Any]:
-        return {"memory": self._memory.state_dict() if self._memory else None}
+        return {
+            "memory": self._memory.state_dict() if self._memory else None,
+            "noise": self._noise.state_dict(),
+            "generator": self.rng.bit_generator.state,
+        }
 
     def _load_own_state(self, state: Mapping[str, Any]) -> None:
+        self._noise.load_state_dict(state["noise"])
+        self.rng.bit_generator.state = state["generator"]
         if self._memory:
             self._memory.load_state_dict(state["memory"])
-
-    def _update(self, batch: Any) -> tuple[Any, Plans | None]:
-        """Runs `update`. Returns its result, and the plans that it computed."""
-        trace = self.actor.trace
-        trace.active = self._traces
-        self._modes.learning(True)
-        try:
-            result = self.update(batch)
-        finally:
-            self._modes.learning(False)
-            plans, trace.plans, trace.active = trace.plans, None, False
-        self.clock.updates += 1
-        if plans is not None and plans.figures:
-            self._stats.add(plans.figures)
-        if self._pump:
-            self._pump()
-        return result, plans
 
     def _worth(self, obs: Leaves, mask: Any, first: np.ndarray, env: np.ndarray) -> np.ndarray:
         """For a scheduler: the value of training envs that wait for an action."""

@@ -2,11 +2,13 @@
 
 import copy
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
+import torch
 from torch import nn
 from torch.utils.weak import WeakIdKeyDictionary
 
@@ -19,6 +21,7 @@ from rlkit.plugin import registry
 from rlkit.plugin.specs import make_module
 from rlkit.xploit.encoder import TorchEncoder
 from rlkit.xploit.storage import Replay, Storage
+from rlkit.xplore.reward import IntrinsicReward
 
 #: The modules and parameters that some agent holds, each with that agent's clock.
 _HELD = WeakIdKeyDictionary()
@@ -32,6 +35,9 @@ class Slot:
     default: Callable[[Context], Module] | None = None  # None makes `base` itself
     optional: bool = False  # it may be empty, and without a `default` it starts so
     also: type[Module] | None = None  # another class that fits
+    fault: Callable[[Any], str | None] | None = (
+        None  # why a built module will not do, and what will
+    )
 
     def make_default(self, context: Context) -> Module | None:
         return self.default(context) if self.default else None if self.optional else self.base()
@@ -80,17 +86,22 @@ class Assembly:
                     f"{self.owner} cannot act in {self.context.action}. {error} "
                     "PPO takes any action space."
                 ) from None
-        head_dim = modules["distribution"].head_dim
+        context = self._policy_context(modules, feature_dim)
         if "policy" not in new and (
             {"encoder", "planner"} & {*new, *cleared}
-            or modules["policy"].context.head_dim != head_dim
+            or _widths(modules["policy"].context) != _widths(context)
         ):
             new["policy"] = modules["policy"].fresh()
         if "policy" in new:
-            sizes = {"feature_dim": feature_dim, "head_dim": head_dim}
-            modules["policy"] = self._network(new["policy"], self._context("policy", **sizes))
+            modules["policy"] = self._network(new["policy"], context)
+        for slot in new.keys() & {"scheduler", "augmentation"}:
+            unbuilt = new[slot].fresh() if new[slot].built else new[slot]
+            modules[slot] = unbuilt.bind(self._context(slot))
+        self._check_together({**modules, "storage": new.get("storage", modules.get("storage"))})
+        if "reward" in new:
+            modules["reward"] = self._reward(new["reward"])
 
-        networks = new.keys() - {"storage", "scheduler"}
+        networks = {slot for slot, module in new.items() if isinstance(module, Network)}
         old = modules.get("storage")
         if networks and old is not None and not isinstance(old, Replay):
             # An unfinished rollout belongs to the policy that is going away.
@@ -107,12 +118,14 @@ class Assembly:
                     )
                 old = None
             modules["storage"] = self._storage(new["storage"], old)
-        if "scheduler" in new:
-            scheduler = new["scheduler"].fresh() if new["scheduler"].built else new["scheduler"]
-            modules["scheduler"] = scheduler.bind(self._context("scheduler"))
         modules = {slot: modules[slot] for slot in SLOTS if slot in modules}
-        initial = {slot: copy.deepcopy(modules[slot].state_dict()) for slot in networks}
-        return replace(self, modules=modules, initial={**self.initial, **initial})
+        return replace(self, modules=modules).starting_here(new)
+
+    def starting_here(self, slots: Iterable[str] = SLOTS) -> "Assembly":
+        """Makes the present weights in those slots the ones that `restart` goes back to."""
+        networks = {slot: weights_of(self.modules.get(slot)) for slot in slots}
+        initial = {s: copy.deepcopy(n.state_dict()) for s, n in networks.items() if n is not None}
+        return replace(self, initial={**self.initial, **initial})
 
     def take_over_from(self, previous: "Assembly") -> None:
         """Marks these modules as held, and frees those that were swapped out."""
@@ -126,13 +139,36 @@ class Assembly:
         """Puts every module back as it was when it came in."""
         for slot, module in self.modules.items():
             if isinstance(module, Network):
-                module.load_state_dict(self.initial[slot])
                 module.rng = np.random.default_rng(module.context.seed)
             else:
                 module.bind(module.context)
+            if (network := weights_of(module)) is not None:
+                network.load_state_dict(self.initial[slot])
 
     def _context(self, slot: str, **sizes: Any) -> Context:
         return replace(self.context, seed=derive_seed(self.context.seed, slot), **sizes)
+
+    def _policy_context(self, modules: Mapping[str, Any], feature_dim: int) -> Context:
+        encoder, distribution = modules["encoder"], modules["distribution"]
+        return self._context(
+            "policy",
+            feature_dim=feature_dim,
+            deep_features=encoder.deep and "planner" not in modules,
+            head_dim=distribution.head_dim,
+            head_is_hidden=distribution.reads_hidden,
+            copy_encoder=torch.no_grad()(partial(copy.deepcopy, encoder)),
+        )
+
+    def _check_together(self, modules: Mapping[str, Any]) -> None:
+        for slot, module in modules.items():
+            if (find := self.slots[slot].fault) and (fault := find(module)):
+                name = module.summary().partition("(")[0]
+                raise ConfigError(f"{self.owner} cannot use {name} as its {slot}: {fault}")
+        if "planner" in modules and getattr(modules["storage"], "relabels", False):
+            raise ConfigError(
+                f"{type(modules['storage']).__name__} changes the goals of the rows that it draws, "
+                "but a planner would read the steps before them with the old goals. Keep just one."
+            )
 
     def _holds(self, slot: str, module: Module) -> bool:
         current = self.modules.get(slot)
@@ -192,7 +228,7 @@ class Assembly:
         if (
             (sees and not before.obs.same_layout(context.obs))
             or (acts and not before.action.same_layout(context.action))
-            or (before.feature_dim, before.head_dim) != (context.feature_dim, context.head_dim)
+            or _widths(before) != _widths(context)
         ):
             raise SpaceError(
                 f"This {type(module).__name__} was built for {_sizes(before)}, but here it would "
@@ -200,6 +236,21 @@ class Assembly:
             )
         module.context, module.rng = context, np.random.default_rng(context.seed)
         return module.to(context.device)
+
+    def _reward(self, reward: IntrinsicReward) -> IntrinsicReward:
+        """Builds a reward module. One that was built keeps its weights, but not its memories."""
+        context = self._context("reward")
+        if not reward.built:
+            return reward.bind(context)
+        own, weights = reward.context, reward.networks.state_dict()
+        if not (own.obs.same_layout(context.obs) and own.action.same_layout(context.action)):
+            raise SpaceError(
+                f"This {type(reward).__name__} was built for {_sizes(own)}, but the agent has "
+                f"{_sizes(context)}. Give a new one."
+            )
+        reward = (reward.fresh() if reward in _HELD else reward).bind(context)
+        reward.networks.load_state_dict(weights)
+        return reward
 
     def _storage(self, storage: Storage, old: Storage | None) -> Storage:
         """Builds a storage, with whatever it already held and then what the old one holds."""
@@ -219,6 +270,17 @@ class Assembly:
             if storage in _HELD:
                 storage = storage.fresh()
         return _filled(storage.bind(context), sources)
+
+
+def weights_of(module: Module | None) -> nn.Module | None:
+    """The torch module that holds a module's weights, if it has any."""
+    if isinstance(module, IntrinsicReward):
+        return module.networks
+    return module if isinstance(module, nn.Module) else None
+
+
+def _widths(context: Context) -> tuple[int, int, bool]:
+    return context.feature_dim, context.head_dim, context.head_is_hidden
 
 
 def _filled(storage: Storage, sources: list[Storage]) -> Storage:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from rlkit import deploy
-from rlkit.agent import saving, shipping
+from rlkit.agent import finetuning, saving, shipping
 from rlkit.agent.acting import Acting
 from rlkit.agent.algorithm import Algorithm
 from rlkit.agent.assembly import Assembly
@@ -97,6 +97,7 @@ class Agent(Algorithm):
             self.device,
             self.clock,
             frame_stack=env.frame_stack,
+            env_method=env.method,
             options=vars(self.options),
             explicit=self._explicit,
             **self._replay_needs(),
@@ -135,8 +136,17 @@ class Agent(Algorithm):
             self._folder.archive()
         self._envs.load_state_dict(None)
         self._assembly.restart()
-        self._begin(self._assembly)
+        self._begin(self._assembly, self._statistics)
         return self
+
+    def finetune(self, env: Any = None, **changes: Any) -> Self:
+        """A new agent that starts from this one's actor, and learns the env's own reward.
+
+        It has this agent's env, options and modules, except the reward module and what `env` and
+        `changes` replace. Its critics, optimisers, storage and step count are new.
+        """
+        self._check_idle("finetune")
+        return finetuning.finetune(self, env, changes)
 
     def train(
         self,
@@ -218,6 +228,8 @@ class Agent(Algorithm):
                 tensors.update(part.state_dict(prefix=f"{name}."))
             elif isinstance(part, nn.Parameter):
                 tensors[name] = part
+        if self.reward:
+            tensors.update(self.reward.networks.state_dict(prefix="reward."))
         return {name: t.detach().clone() for name, t in tensors.items() if isinstance(t, Tensor)}
 
     def save(self, path: PathLike, *, replay: bool = True) -> Path:
@@ -270,8 +282,9 @@ class Agent(Algorithm):
 
     # The inside.
 
-    def _begin(self, assembly: Assembly) -> None:
-        """Sets everything to step 0."""
+    def _begin(self, assembly: Assembly, statistics: Mapping[str, Any] | None = None) -> None:
+        """Sets everything to step 0. `statistics` are those that the observations start with."""
+        self._statistics = statistics
         options = self.options
         self.clock.steps = self.clock.updates = 0
         self.target_steps = 0  # where the latest `train` call was to end
@@ -302,6 +315,8 @@ class Agent(Algorithm):
             )
         if afresh:
             inputs = Inputs(assembly.context.obs, self.options.normalize_obs).to(self.device)
+            if self._statistics:
+                inputs.load_statistics(self._statistics)
         else:
             inputs = self.actor.inputs
         networks: list[Any] = [
@@ -337,6 +352,8 @@ class Agent(Algorithm):
             raise
         assembly.take_over_from(previous)
         self._installed(afresh, same_actor)
+        if self._curiosity and not afresh and self._storage is not before["_storage"]:
+            self._curiosity.notes.follow(before["_storage"], self._storage)
 
     def _check_idle(self, call: str) -> None:
         if self._busy:

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Self
 
 from torch import nn
 
+from rlkit.agent.assembly import weights_of
 from rlkit.kernels.backend import native, why_not_native
 from rlkit.kernels.mlp import Mlp
 
@@ -24,9 +25,9 @@ class Description(str):
         slots, envs = agent._assembly.modules, agent._envs
         modules = {slot: module.summary() for slot, module in slots.items()}
         parameters = {
-            slot: sum(p.numel() for p in module.parameters())
+            slot: sum(p.numel() for p in network.parameters())
             for slot, module in slots.items()
-            if isinstance(module, nn.Module)
+            if (network := weights_of(module)) is not None
         }
         pieces = _pieces(agent)
         lines = [

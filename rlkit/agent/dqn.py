@@ -11,7 +11,6 @@ from rlkit.common.options import Count, Positive, Rate, Scheduled, ScheduledFrac
 from rlkit.common.schedules import Linear
 from rlkit.kernels.autograd import no_grad
 from rlkit.kernels.distributions import best_allowed
-from rlkit.kernels.losses import q_target, td_loss
 from rlkit.xploit.policy import QNetwork
 from rlkit.xplore.distribution import EpsilonGreedy
 
@@ -30,7 +29,10 @@ class DQNOptions(OffPolicyOptions):
 
 
 class DQN(OffPolicyAgent):
-    """Regresses Q(s, a) on r + γⁿ Q_target(s′, a*), where the online network picks a*."""
+    """Regresses Q(s, a) on r + γⁿ Q_target(s′, a*), where the online network picks a*.
+
+    The policy says how, so a dueling or a distributional one needs nothing else changed.
+    """
 
     Options = DQNOptions
     options: DQNOptions
@@ -44,11 +46,9 @@ class DQN(OffPolicyAgent):
     def update(self, batch: Batch) -> Tensor:
         actor, policy, target = self.actor, self.policy, self.target
         with no_grad():
-            next_q = target.policy(actor.features(batch.next_obs, target.body))
-            chooser = policy(actor.features(batch.next_obs)) if self.options.double else next_q
-            y = q_target(next_q, chooser, batch.next_mask, batch.reward, batch.discount)
-        q = policy(actor.features(batch.obs))
-        loss, error = td_loss(q, batch.action, y, batch.weight, self.options.huber)
+            chooser = policy(actor.features(batch.next_obs)) if self.options.double else None
+            y = target.policy.backup(actor.features(batch.next_obs, target.body), chooser, batch)
+        loss, error = policy.loss(actor.features(batch.obs), y, batch, self.options.huber)
         self.record(q_loss=loss.item(), grad_norm=self.optimizer.minimize(loss))
         return error
 

@@ -3,12 +3,13 @@
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from rlkit.common.actions import ActionCodec
 from rlkit.common.codec import Codec, space_from_json, space_to_json
 from rlkit.common.errors import ConfigError, RlkitWarning
 from rlkit.env import EnvSource, normalizers
+from rlkit.env.goals import find_method
 from rlkit.env.recipe import names_recipe
 from rlkit.rollout import AsyncCollector, Collector, Evaluation, evaluate
 from rlkit.rollout.pool import check_schedulable
@@ -79,6 +80,22 @@ class Envs:
         envs._loading = True
         return envs
 
+    def twin(self) -> "Envs":
+        """The same envs for another agent. Objects that the user supplied are shared."""
+
+        def again(lazy: _Lazy) -> _Lazy:
+            if lazy.recipe is None and lazy.source and lazy.source.maker:
+                return _Lazy.of(EnvSource(lazy.source.maker, num_envs=lazy.num_envs))
+            if lazy.recipe is None or (lazy.source and not lazy.source.maker):
+                return lazy
+            return _Lazy.of(EnvSource.from_json(lazy.recipe, num_envs=lazy.num_envs))
+
+        facts = vars(self) | {
+            "observation_space": self.obs.space,
+            "action_space": self.action.space,
+        }
+        return Envs(again(self._train), self._test and again(self._test), facts)
+
     def to_json(self) -> dict[str, Any]:
         return {
             "name": self.name,
@@ -132,6 +149,16 @@ class Envs:
                 collector.load_state_dict(self._saved)
             self._collector, self._saved = collector, None
         return self._collector
+
+    def method(self, name: str) -> Callable[..., Any] | None:
+        """A method of the training env, or None if it has none.
+
+        Where a loaded agent has no env yet, this is a stand-in: ask again once it trains.
+        """
+        train = self._train
+        if self._loading or not (train.source or train.recipe):
+            return lambda *args: cast(Any, find_method(self._open(train), name))(*args)
+        return find_method(self._open(train), name)
 
     def evaluate(self, act: Any, **options: Any) -> Evaluation:
         source = self._open(self._test or self._train)

@@ -54,7 +54,7 @@ class OffPolicyAgent(Agent):
 
     def explorer(self) -> Explore:
         actor, clock, act = self.actor, self.clock, Pilot(self.actor, self._memory).act
-        noise, rng, codec = actor.distribution.noise, actor.distribution.rng, actor.action_codec
+        noise, rng, codec = self._noise.draw, actor.distribution.rng, actor.action_codec
         learning_starts = self.options.learning_starts
         self._targets = [part for part in self._learners().values() if isinstance(part, Target)]
 
@@ -62,7 +62,7 @@ class OffPolicyAgent(Agent):
             if mask is not None:
                 actor.masked = True
             if clock.steps >= learning_starts:
-                return act(obs, noise(rng, len(first)), mask, first, env)[0], {}
+                return act(obs, noise(first, env), mask, first, env)[0], {}
             action = codec.decode(codec.uniform(rng, len(first), mask))
             if self._memory:
                 act(obs, None, mask, first, env, instead=action)
@@ -74,6 +74,8 @@ class OffPolicyAgent(Agent):
         options, now = self.options, self.clock.steps
         if options.normalize_obs:
             self.actor.inputs.observe(transitions.obs)
+        if self._curiosity:
+            transitions = self._curiosity.watch(transitions, self._storage)
         if self._reward_scale:
             self._reward_scale.observe(transitions)
         # Each of the rows is one step, so the schedule is the same for any number of envs.
@@ -95,10 +97,12 @@ class OffPolicyAgent(Agent):
             batch.action = torch.from_numpy(codec.encode([leaf.numpy() for leaf in taken]))
         else:
             batch.action = codec.encode(taken, Tensors(self.device))
-        if self._reward_scale:
-            batch.reward = batch.reward / self._reward_scale.spread
         if actor.planner is not None:
             add_histories(batch, actor, storage)
-        error, learned = self._update(batch)
+        if self._curiosity:
+            self._curiosity.add_to(batch, storage)
+        if self._reward_scale:
+            batch.reward = batch.reward / self._reward_scale.spread
+        error, learned = self.run_update(self.update, batch)
         if self._rescores:
             rescore(actor, storage, batch.index.numpy(force=True), error, learned)

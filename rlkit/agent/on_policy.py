@@ -1,8 +1,8 @@
 """What on-policy algorithms share: a rollout, its advantages, and epochs of minibatches."""
 
 import warnings
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,13 +17,13 @@ from rlkit.agent.sequences import Sequences, Steps
 from rlkit.agent.windows import rescore
 from rlkit.common.codec import Leaves, Tree
 from rlkit.common.errors import ConfigError, RlkitWarning
-from rlkit.common.network import to_tensor
 from rlkit.common.options import Count, Fraction, Positive
 from rlkit.common.transitions import Transitions
 from rlkit.rollout.collector import Explore
+from rlkit.xploit.encoder import Encoder, learned_encoder
 from rlkit.xploit.memory import Memory
 from rlkit.xploit.pilot import Pilot
-from rlkit.xploit.policy import ActorCritic
+from rlkit.xploit.policy import ActorCritic, DecoupledActorCritic
 from rlkit.xploit.storage import Replay
 from rlkit.xploit.storage.rollout import RolloutStorage, successors
 from rlkit.xplore.distribution import Stochastic, default_distribution
@@ -31,6 +31,7 @@ from rlkit.xplore.distribution import Stochastic, default_distribution
 
 class OnPolicyOptions(AgentOptions):
     num_steps: Count = 128  # per environment, in each rollout
+    batch_size: Count | None = 256  # type: ignore[assignment]  # None is the whole rollout
     num_epochs: Count = 10
     num_rounds: Count | None = None  # that share the epochs; left out, 2 with a replay and else 1
     gae_lambda: Fraction = 0.95
@@ -57,6 +58,14 @@ class Minibatch:
     weight: Tensor | None = None
     policy_weight: Tensor | None = None  # in place of `weight`, for the policy gradient
 
+    def mean(self, losses: Tensor) -> Tensor:
+        """The weighted mean of each row's loss."""
+        return (losses if self.weight is None else self.weight * losses).mean()
+
+
+#: A function that takes one gradient step, and how many epochs of minibatches it gets.
+Phase = tuple[Callable[[Minibatch], None], int]
+
 
 class OnPolicyAgent(Agent):
     """A subclass gives `setup` and `update(minibatch)`.
@@ -81,6 +90,18 @@ class OnPolicyAgent(Agent):
         """Takes one gradient step."""
         raise NotImplementedError
 
+    def phases(self) -> list[Phase]:
+        """What is done with each rollout, in order."""
+        return [(self.update, self.options.num_epochs)]
+
+    def after_rollout(self, rows: Transitions, returns: np.ndarray, memory: Memory | None) -> None:
+        """Called after the phases. `memory` is the planner's where the rollout began."""
+
+    @property
+    def rollouts(self) -> int:
+        """How many rollouts it has learned from, counting each swap of a network as one."""
+        return int(self._version[0])
+
     def check_options(self) -> None:
         super().check_options()
         options = self.options
@@ -95,7 +116,7 @@ class OnPolicyAgent(Agent):
                 f"num_rounds={options.num_rounds} cannot share num_epochs="
                 f"{options.num_epochs}: each round needs an epoch. Raise num_epochs."
             )
-        if "batch_size" in self._explicit and options.batch_size > self._rollout_size:
+        if "batch_size" in self._explicit and (options.batch_size or 0) > self._rollout_size:
             warnings.warn(
                 f"batch_size={options.batch_size} is more than a rollout holds (num_steps "
                 f"{options.num_steps} × num_envs {self.num_envs}), so a batch has "
@@ -115,12 +136,12 @@ class OnPolicyAgent(Agent):
 
     def explorer(self) -> Explore:
         actor, act = self.actor, Pilot(self.actor, self._memory).act
-        noise, rng = actor.distribution.noise, actor.distribution.rng
+        noise = self._noise.draw
 
         def explore(obs: Leaves, mask: Any, first: np.ndarray, env: Any = None) -> Any:
             if mask is not None:
                 actor.masked = True
-            action, sample, log_prob = act(obs, noise(rng, len(first)), mask, first, env)
+            action, sample, log_prob = act(obs, noise(first, env), mask, first, env)
             version = self._version if env is None else self._version[: len(env)]
             return action, {"sample": sample, "log_prob": log_prob, "version": version}
 
@@ -132,25 +153,30 @@ class OnPolicyAgent(Agent):
         if len(self._rollout) < self._rollout_size:
             return
         rollout = self._rollout.take()
+        if self._curiosity:
+            rollout = self._curiosity.watch(rollout, self._storage)
         if self._reward_scale:
             self._reward_scale.observe(rollout)
         epochs, replays = self.options.num_epochs, self._rollout is not self._storage
         rounds = self.options.num_rounds or min(2 if replays else 1, epochs)
-        carried = self._carried
+        carried, phases = self._carried, self.phases()
         for done in range(rounds):
             self._carried = carried and carried.copy()
-            self._round(self._lesson(rollout), (epochs + done) // rounds, moved=done > 0)
+            share = [(update, (count + done) // rounds) for update, count in phases]
+            returns = self._round(self._lesson(rollout), share, moved=done > 0)
+        self.after_rollout(rollout, returns[: len(rollout)], carried)
+        if self._curiosity:
+            self._curiosity.module.learn(rollout)
         self._version = self._version + 1
         # Only now, so that the policy stays the one that acted until its update begins.
         self.actor.inputs.observe(rollout.obs)
 
     def estimate_value(self, obs: Tree, mask: Tensor | None) -> Tensor:
-        return self.policy.value(self.actor.features(obs)).squeeze(1)
+        return self.actor.value(obs).squeeze(1)
 
     def _recent(self) -> range:
         """The policy's versions that are within the lag bound, up to its own."""
-        version = int(self._version[0])
-        return range(version - self.options.max_lag, version + 1)
+        return range(self.rollouts - self.options.max_lag, self.rollouts + 1)
 
     def _lesson(self, rollout: Transitions) -> Lesson:
         options, planner = self.options, self.actor.planner
@@ -158,11 +184,11 @@ class OnPolicyAgent(Agent):
             return Lesson(rollout, np.zeros(len(rollout), bool))
         count, lead = round(options.replay_ratio * len(rollout)), planner.span if planner else 0
         sizes = count, options.replay_length, lead
-        return self._rehearsal.add(rollout, self._storage, *sizes, self._recent())
+        return self._rehearsal.add(rollout, self._storage, *sizes, self._recent(), self._curiosity)
 
-    def _round(self, lesson: Lesson, epochs: int, moved: bool) -> None:
-        """Finds the lesson's targets with the networks as they are now, and learns from it."""
-        rows, device, successor = lesson.rows, self.device, successors(lesson.rows)
+    def _round(self, lesson: Lesson, phases: list[Phase], moved: bool) -> np.ndarray:
+        """Finds the lesson's targets with the networks as they are now. Returns the critic's."""
+        rows, successor = lesson.rows, successors(lesson.rows)
         steps = Steps(self.actor, rows)
         if self._carried:
             parts = lesson.weight, successor, lesson.lead_in, self._carried
@@ -175,16 +201,15 @@ class OnPolicyAgent(Agent):
             targets.returns,
         ]
         columns += [rows.mask, lesson.weight, targets.policy_weight]
-        count = -(-int(np.count_nonzero(~lesson.lead_in)) // self.options.batch_size)
-        for _ in range(epochs):
-            for chosen, obs in steps.pieces(count, self._rollout.rng):
-                taken: list[Any] = [
-                    c if c is None else to_tensor(c.take(chosen, 0), device) for c in columns
-                ]
-                _, learned = self._update(Minibatch(obs, *taken))
-                if lesson.index is not None:
+        size = int(np.count_nonzero(~lesson.lead_in))
+        count = -(-size // (self.options.batch_size or size))
+        for update in (update for update, epochs in phases for _ in range(epochs)):
+            for chosen, obs, taken in steps.batches(columns, count, self._rollout.rng):
+                _, learned = self.run_update(update, Minibatch(obs, *taken))
+                if lesson.index is not None and update == self.update:
                     index, error = lesson.index[chosen], np.abs(targets.advantage[chosen])
                     rescore(self.actor, self._storage, index, error, learned, index >= 0)
+        return targets.returns
 
     # The agent's own state.
 
@@ -214,7 +239,7 @@ class OnPolicyAgent(Agent):
 
     def _own_state(self) -> dict[str, Any]:
         return super()._own_state() | {
-            "version": int(self._version[0]),
+            "version": self.rollouts,
             "rehearsal": self._rehearsal.state_dict(),
             "carried": self._carried.state_dict() if self._carried else None,
             "rollout": None if self._rollout is self._storage else self._rollout.state_dict(),
@@ -236,3 +261,24 @@ OFF_POLICY = {
     "storage": Slot(RolloutStorage, also=Replay),
     "scheduler": Agent.slots["scheduler"],
 }
+
+
+def _lacks_weights(encoder: Encoder) -> str | None:
+    if not list(encoder.parameters()):
+        return "its auxiliary loss trains the encoder, and this has no weights. Use MlpEncoder."
+    return None
+
+
+def _lacks_kl(distribution: Stochastic) -> str | None:
+    if type(distribution).kl is Stochastic.kl:
+        return "it compares policies, and this has no `statistics` and `kl`. Add them."
+    return None
+
+
+#: Those of an algorithm whose critic has its own encoder, and whose actor's has an auxiliary loss.
+DECOUPLED = {
+    "encoder": Slot(Encoder, lambda context: learned_encoder(context.obs), fault=_lacks_weights),
+    "policy": Slot(DecoupledActorCritic),
+}
+#: Those of an algorithm that needs the divergence between two policies.
+COMPARABLE = {"distribution": replace(OnPolicyAgent.slots["distribution"], fault=_lacks_kl)}

@@ -1,18 +1,23 @@
 """Proximal policy optimisation (Schulman et al. 2017)."""
 
+from torch import Tensor
+
 from rlkit.agent.on_policy import OFF_POLICY, Minibatch, OnPolicyAgent, OnPolicyOptions
 from rlkit.common.options import NonNegative, Positive, Scheduled
 from rlkit.kernels.losses import ppo_loss
 from rlkit.kernels.mlp import Activation
 
 
-class PPOOptions(OnPolicyOptions):
+class GradientOptions(OnPolicyOptions):
     activation: Activation = "tanh"
     max_grad_norm: Positive | None = 0.5
-    clip_range: Scheduled = 0.2
     ent_coef: Scheduled = 0.0
-    vf_coef: NonNegative = 0.5
     normalize_advantage: bool = True
+
+
+class PPOOptions(GradientOptions):
+    clip_range: Scheduled = 0.2
+    vf_coef: NonNegative = 0.5
 
 
 class PPO(OnPolicyAgent):
@@ -27,13 +32,17 @@ class PPO(OnPolicyAgent):
         self.optimizer = self.adam(self.actor, eps=1e-5)
 
     def update(self, batch: Minibatch) -> None:
-        options, policy = self.options, self.policy
         features = self.actor.features(batch.obs)
-        log_prob, entropy = self.distribution.score(policy(features), batch.action, batch.mask)
+        loss = self.loss(batch, self.policy(features), self.actor.value(batch.obs, features))
+        self.record(grad_norm=self.optimizer.minimize(loss))
+
+    def loss(self, batch: Minibatch, params: Tensor, value: Tensor) -> Tensor:
+        options = self.options
+        log_prob, entropy = self.distribution.score(params, batch.action, batch.mask)
         loss, stats = ppo_loss(
             log_prob,
             entropy,
-            policy.value(features),
+            value,
             batch.log_prob,
             batch.advantage,
             batch.returns,
@@ -44,4 +53,5 @@ class PPO(OnPolicyAgent):
             weight=batch.weight,
             policy_weight=batch.policy_weight,
         )
-        self.record(grad_norm=self.optimizer.minimize(loss), **stats._asdict())
+        self.record(**stats._asdict())
+        return loss

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from rlkit.agent.curiosity import Curiosity
 from rlkit.common.transitions import Transitions
 from rlkit.xploit.planner.history import spans, starts_of
 from rlkit.xploit.storage import Replay
@@ -36,7 +37,14 @@ class Rehearsal:
         self._sums = np.zeros((2, 2))  # of weights and of rows, for the critic and the policy
 
     def add(
-        self, fresh: Transitions, replay: Replay, count: int, length: int, lead: int, recent: range
+        self,
+        fresh: Transitions,
+        replay: Replay,
+        count: int,
+        length: int,
+        lead: int,
+        recent: range,
+        curiosity: Curiosity | None = None,
     ) -> Lesson:
         """`fresh`, then about `count` replayed rows. `recent` are the versions within the bound."""
         index, weight = replay.draw(max(1, round(count / length)))
@@ -61,7 +69,8 @@ class Rehearsal:
         names[len(fresh) - len(newest) : len(fresh)] = newest
         names[len(fresh) + starts_of(lengths) + runs.before] = index
         ones = np.ones(len(fresh), np.float32)
-        replayed = replace(runs.rows, env=run + replay.context.num_envs)
+        replayed = curiosity.recall(runs) if curiosity else runs.rows
+        replayed = replace(replayed, env=run + replay.context.num_envs)
         return Lesson(
             Transitions.concatenate([fresh, replayed]),
             np.append(np.zeros(len(fresh), bool), lead_in),

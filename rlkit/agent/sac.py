@@ -1,6 +1,7 @@
 """Soft actor-critic with a learned temperature (Haarnoja et al. 2018)."""
 
-from typing import Literal
+from collections.abc import Sequence
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
@@ -20,7 +21,7 @@ from rlkit.xplore.distribution import SquashedNormal
 class SACOptions(OffPolicyOptions):
     hidden: Widths = (256, 256)
     ent_coef: Scheduled | Literal["auto"] = "auto"  # the temperature α
-    target_entropy: float | None = None  # by default, minus the number of action values
+    target_entropy: float | None = None  # left out, `default_entropy`
 
 
 class SAC(OffPolicyAgent):
@@ -38,7 +39,7 @@ class SAC(OffPolicyAgent):
         body, policy, wanted = self.actor.body, self.policy, self.options.target_entropy
         if wanted is not None and self.options.ent_coef != "auto":
             raise ConfigError("target_entropy needs ent_coef='auto'. Leave one of them out.")
-        self.target_entropy = -float(self.actor.action_codec.width) if wanted is None else wanted
+        self.target_entropy = self.default_entropy(None) if wanted is None else wanted
         self.target = Target(body=body, critic=policy.critic)
         self.log_alpha = nn.Parameter(torch.zeros((), device=self.device))
         self.critic_optimizer = self.adam(body, policy.critic)
@@ -50,26 +51,37 @@ class SAC(OffPolicyAgent):
         alpha = self.log_alpha.detach().exp().item() if ent_coef == "auto" else self.now(ent_coef)
 
         with torch.no_grad():
-            next_action, next_log_prob = actor.sample(actor.features(batch.next_obs))
-            next_features = actor.features(batch.next_obs, self.target.body)
-            next_q = self.target.critic.smaller(next_features, next_action)
-            y = batch.reward + batch.discount * (next_q - alpha * next_log_prob)
+            online, trailing = (actor.features(batch.next_obs, b) for b in (None, self.target.body))
+            q, log_prob = self.expect(online, self.target.critic, trailing, batch.next_mask)
+            y = batch.reward + batch.discount * (q - alpha * log_prob)
         features = actor.features(batch.obs)
         critic_loss, error = td_loss(critic(features, batch.action), None, y, batch.weight)
         self.critic_optimizer.minimize(critic_loss)
 
         features = features.detach()
-        action, log_prob = actor.sample(features)
-        actor_loss = (alpha * log_prob - critic.smaller(features, action)).mean()
+        q, log_prob = self.expect(features, critic, features, batch.mask)
+        actor_loss = (alpha * log_prob - q).mean()
         self.actor_optimizer.minimize(actor_loss)
 
         entropy = -log_prob.detach().mean().item()
         if ent_coef == "auto":
+            if self.options.target_entropy is None:
+                self.target_entropy = self.default_entropy(batch.mask)
             self.alpha_optimizer.minimize(self.log_alpha * (entropy - self.target_entropy))
         self.record(
             q_loss=critic_loss.item(), policy_loss=actor_loss.item(), entropy=entropy, alpha=alpha
         )
         return error
+
+    def expect(
+        self, features: Tensor, critic: Any, critic_features: Tensor, mask: Tensor | None
+    ) -> Sequence[Tensor]:
+        """Estimates of E min Q and E log π over the policy's actions, both (B,)."""
+        action, log_prob = self.actor.sample(features)
+        return critic.smaller(critic_features, action), log_prob
+
+    def default_entropy(self, mask: Tensor | None) -> float:
+        return -float(self.actor.action_codec.width)
 
     def estimate_value(self, obs: Tree, mask: Tensor | None) -> Tensor:
         features = self.actor.features(obs)

@@ -18,6 +18,8 @@ from rlkit.xploit.storage import Replay
 if TYPE_CHECKING:
     from rlkit.agent.base import Agent
 
+_PLAIN = ("scheduler", "augmentation", "reward")  # the slots that are saved as they are
+
 
 def header(agent: "Agent") -> dict[str, Any]:
     """What it takes to build the agent again."""
@@ -42,7 +44,7 @@ def header(agent: "Agent") -> dict[str, Any]:
 def state(agent: "Agent", replay: bool = True) -> dict[str, Any]:
     """All that has changed since it was built."""
     envs = agent._envs.state_dict()  # first, as it awaits the steps in flight
-    modules, storage = agent._assembly.modules, agent.storage
+    modules, storage, curiosity = agent._assembly.modules, agent.storage, agent._curiosity
     keep_storage = replay or not isinstance(storage, Replay)
     progress = {
         "steps": agent.steps,
@@ -74,7 +76,8 @@ def state(agent: "Agent", replay: bool = True) -> dict[str, Any]:
         "algorithm": agent._own_state(),
         "envs": envs,
         "recording": agent._recording.state_dict(),
-        "scheduler": agent.scheduler.state_dict() if agent.scheduler else None,
+        **{slot: modules[slot].state_dict() if slot in modules else None for slot in _PLAIN},
+        "notes": curiosity.notes.state_dict() if curiosity and keep_storage else None,
         "storage": storage.state_dict() if keep_storage else None,
     }
 
@@ -116,8 +119,10 @@ def restore(agent: "Agent", saved: Mapping[str, Any]) -> None:
     generator = torch.Generator().set_state(torch.as_tensor(progress["torch_generator"]))
     agent._torch_state = generator.get_state()
     agent._load_own_state(saved["algorithm"])
-    if agent.scheduler:
-        agent.scheduler.load_state_dict(saved["scheduler"])
+    for slot in agent._assembly.modules.keys() & set(_PLAIN):
+        agent._assembly.modules[slot].load_state_dict(saved[slot])
+    if agent._curiosity and saved["notes"] is not None:
+        agent._curiosity.notes.load_state_dict(saved["notes"])
     agent._envs.load_state_dict(saved["envs"])
     if "recording" in saved:
         agent._recording.load_state_dict(saved["recording"])

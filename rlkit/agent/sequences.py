@@ -1,6 +1,6 @@
 """How an on-policy agent cuts its rows into minibatches: singly, or in runs for a planner."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,18 @@ class Steps:
         order = rng.permutation(len(self._rows)) if rng else np.arange(len(self._rows))
         for rows in np.array_split(order, min(count, len(order))):
             yield rows, self._actor.tensors([leaf.take(rows, 0) for leaf in self._rows.obs])
+
+    def batches(
+        self, columns: Sequence[Any], count: int, rng: np.random.Generator | None = None
+    ) -> Iterator[tuple[np.ndarray, Any, list[Any]]]:
+        """`pieces`, each with its rows of `columns` as tensors. A column may be None."""
+        device = self._actor.device
+        for rows, obs in self.pieces(count, rng):
+            yield (
+                rows,
+                obs,
+                [c if c is None else to_tensor(c.take(rows, 0), device) for c in columns],
+            )
 
     def after(self, rows: np.ndarray) -> Any:
         """The next observations of rows that have no successor."""

@@ -13,6 +13,7 @@ from rlkit.common.actions import ActionCodec
 from rlkit.common.codec import Codec
 from rlkit.common.errors import ConfigError, SpaceError
 from rlkit.common.options import Count, Natural, check_options, check_value
+from rlkit.common.schedules import Schedule, value_at
 
 _EXPECTATIONS = ("observation_space", "action_space", "device")
 
@@ -36,7 +37,9 @@ class Context:
     device: str = "cpu"
     clock: Clock | None = None  # None without an agent
     feature_dim: int = 0  # for a planner or a policy: the width of its input features
+    deep_features: bool = False  # for a policy: whether those come from an encoder that is `deep`
     head_dim: int = 0  # for a policy: the width of the distribution's input
+    head_is_hidden: bool = False  # and whether that is a hidden layer, with its activation
     frame_stack: int | None = None  # the length of the env's frame stack, if it has one
     # For a replay: the dtype and shape of each of `Transitions.extras` that it must keep, and how
     # many of the newest rows an on-policy agent's policy can still learn from.
@@ -120,6 +123,11 @@ class Module:
             )
         self.inherited[name] = agents if own is None else own
         return self.inherited[name]
+
+    def now(self, value: float | Schedule) -> float:
+        """An option's value at the agent's step count, or at step 0 without an agent."""
+        clock = self.context.clock
+        return value_at(value, clock.steps if clock else 0)
 
     def fresh(self) -> Self:
         """An unbuilt module with the same options."""

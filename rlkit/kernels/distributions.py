@@ -49,6 +49,11 @@ def categorical_score(logits: Tensor, action: Tensor, mask: Tensor | None) -> Se
     return log_p.gather(1, action.long()).squeeze(1), -(log_p.exp() * finite).sum(1)
 
 
+def log_chances(logits: Tensor, mask: Tensor | None) -> Tensor:
+    """log softmax(logits), as (B, A). A masked choice has chance 0, but a finite logarithm."""
+    return _masked(logits, mask).log_softmax(1).clamp(min=-1e4)
+
+
 def epsilon_greedy_act(
     q: Tensor, uniform: Tensor | None, mask: Tensor | None, epsilon: float
 ) -> tuple[Tensor, Tensor]:
@@ -65,8 +70,8 @@ def epsilon_greedy_act(
 def gaussian_act(mean: Tensor, log_std: Tensor, noise: Tensor | None) -> tuple[Tensor, Tensor]:
     """mean + σ × noise, for mean (B, D) and log σ (D,); and its log-density."""
     if noise is None:
-        return mean, _log_density(torch.zeros_like(mean), log_std)
-    return mean + log_std.exp() * noise, _log_density(noise, log_std)
+        return mean, gaussian_log_density(torch.zeros_like(mean), log_std)
+    return mean + log_std.exp() * noise, gaussian_log_density(noise, log_std)
 
 
 def gaussian_score(mean: Tensor, log_std: Tensor, action: Tensor) -> Sequence[Tensor]:
@@ -78,8 +83,17 @@ def gaussian_score(mean: Tensor, log_std: Tensor, action: Tensor) -> Sequence[Te
             return native.nn.gaussian_score_backward(*inputs, grads[0], grads[1])
 
         return attach(native.nn.gaussian_score(*inputs), pullback, mean, log_std)
-    entropy = (log_std + 0.5 + _HALF_LOG_2PI).sum().expand(len(mean))
-    return _log_density((action - mean) / log_std.exp(), log_std), entropy
+    entropy = gaussian_entropy(log_std).expand(len(mean))
+    return gaussian_log_density((action - mean) / log_std.exp(), log_std), entropy
+
+
+def gaussian_log_density(z: Tensor, log_std: Tensor) -> Tensor:
+    """The log-density (B,) of actions that lie z (B, D) standard deviations from the mean."""
+    return (-0.5 * z * z - log_std - _HALF_LOG_2PI).sum(1)
+
+
+def gaussian_entropy(log_std: Tensor) -> Tensor:
+    return (log_std + 0.5 + _HALF_LOG_2PI).sum(-1)
 
 
 def squashed_act(params: Tensor, noise: Tensor | None) -> Sequence[Tensor]:
@@ -95,7 +109,11 @@ def squashed_act(params: Tensor, noise: Tensor | None) -> Sequence[Tensor]:
 
         return attach(native.nn.squashed_act(*inputs), pullback, params)
     width = params.shape[1] // 2
-    u, log_p = gaussian_act(params[:, :width], params[:, width:].clamp(*LOG_STD_RANGE), noise)
+    return squash(*gaussian_act(params[:, :width], params[:, width:].clamp(*LOG_STD_RANGE), noise))
+
+
+def squash(u: Tensor, log_p: Tensor) -> Sequence[Tensor]:
+    """tanh(u) and its log-density, from u (B, D) and its own (B,)."""
     # log(1 − tanh² u), in a form that stays finite for large |u|
     log_slope = 2 * (math.log(2) - u - functional.softplus(-2 * u))
     return u.tanh(), log_p - log_slope.sum(1)
@@ -110,7 +128,3 @@ def _inverse_cdf(weights: Tensor, uniform: Tensor) -> Tensor:
     running = weights.cumsum(1)
     total = running[:, -1:]
     return ((running <= uniform * total) & (running < total)).sum(1, keepdim=True)
-
-
-def _log_density(z: Tensor, log_std: Tensor) -> Tensor:
-    return (-0.5 * z * z - log_std - _HALF_LOG_2PI).sum(1)

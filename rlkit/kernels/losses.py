@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -70,7 +70,7 @@ def ppo_loss(
         policy_weight = policy_weight.detach().to(log_prob.dtype)
         advantage, log_ratio = (x.where(policy_weight > 0, 0) for x in (advantage, log_ratio))
     if normalize_advantage:
-        advantage = _standardized(advantage, policy_weight)
+        advantage = standardized(advantage, policy_weight)
     ratio = log_ratio.exp()
     clipped = ratio.clamp(1 - clip_range, 1 + clip_range)
     policy_loss = -_mean(torch.minimum(ratio * advantage, clipped * advantage), policy_weight)
@@ -84,6 +84,28 @@ def ppo_loss(
     return policy_loss + vf_coef * value_loss - ent_coef * mean_entropy, PpoStats(*stats)
 
 
+def policy_gradient_loss(
+    log_prob: Tensor,
+    entropy: Tensor,
+    value: Tensor,
+    advantage: Tensor,
+    returns: Tensor,
+    **options: Any,
+) -> tuple[Tensor, dict[str, float]]:
+    """A loss with the gradient of −E u A log π + c_v E w (V − R)² − c_e E w H, and its figures.
+
+    That is `ppo_loss`, whose other options it takes, at ρ = 1. The policy's term there is −E u A.
+    """
+    tensors = log_prob, entropy, value, log_prob.detach(), advantage, returns
+    loss, stats = ppo_loss(*tensors, clip_range=1.0, **options)
+    return loss, dict(zip(stats._fields, stats[:3], strict=False))
+
+
+def value_loss(value: Tensor, returns: Tensor, weight: Tensor | None = None) -> Tensor:
+    """½ E w (V − R)², for `value` (B, 1)."""
+    return td_loss(value, None, returns, torch.ones_like(returns) if weight is None else weight)[0]
+
+
 def _check_weights(name: str, weight: Tensor, like: Tensor) -> None:
     if weight.shape != like.shape:
         raise KernelError(f"{name} has shape {tuple(weight.shape)}, but must be ({len(like)},).")
@@ -95,7 +117,7 @@ def _mean(values: Tensor, weight: Tensor | None) -> Tensor:
     return (values if weight is None else weight.detach().to(values.dtype) * values).mean()
 
 
-def _standardized(values: Tensor, weight: Tensor | None) -> Tensor:
+def standardized(values: Tensor, weight: Tensor | None) -> Tensor:
     """Divides by the unbiased deviation. Fewer than two rows have none, and stay as they are."""
     if weight is None:
         return (values - values.mean()) / (values.std() + 1e-8) if len(values) > 1 else values

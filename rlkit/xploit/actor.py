@@ -1,6 +1,6 @@
 """The actor: the whole function from a raw observation to an environment's action."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,19 +10,21 @@ from torch import Tensor, nn
 from rlkit.common.codec import Leaves, Tree
 from rlkit.common.errors import ConfigError, TrainingError
 from rlkit.common.network import Kernel, Lean, Tensors, kernel_of, to_tensor
+from rlkit.kernels.gather import join
 from rlkit.xploit.body import Planned
 from rlkit.xploit.encoder import Encoder
 from rlkit.xploit.inputs import Inputs
 from rlkit.xploit.planner import History, Planner, Plans
 from rlkit.xploit.planner.actions import ActionFeatures
-from rlkit.xploit.policy import Policy
+from rlkit.xploit.policy import DecoupledActorCritic, Policy
 from rlkit.xplore.distribution import Distribution
 
 
 class Trace:
-    """The plans from the latest pass of an update, for the optimiser and the replay to pick up."""
+    """What passes between an update and the actor's passes within it."""
 
-    plans: Plans | None = None
+    augment: Callable[[Tree], Tree] | None = None  # applied to every observation
+    plans: Plans | None = None  # from the latest pass, for the optimiser and the replay to pick up
     active = False
 
     def take_loss(self) -> Tensor | None:
@@ -100,7 +102,7 @@ class Actor(Lean):
 
     def features(self, obs: Tree | History, body: nn.Module | None = None) -> Tensor:
         """What the heads see of a batch's raw `obs`. `body` may be a target's copy of this one."""
-        obs = obs.with_obs(self.inputs(obs.obs)) if type(obs) is History else self.inputs(obs)
+        obs = self._prepare(obs)
         if body is not None:
             return body(obs)
         if not (self.trace.active and torch.is_grad_enabled()):
@@ -111,6 +113,17 @@ class Actor(Lean):
             features = self.body(obs)
             self.trace.plans = Plans(features)
         return features
+
+    def value(self, obs: Tree | History, features: Tensor | None = None) -> Tensor:
+        """An actor-critic's V(s), as (B, 1). Give the `features` of `obs` if they are at hand."""
+        policy: Any = self.policy
+        if not isinstance(policy, DecoupledActorCritic):
+            return policy.value(self.features(obs) if features is None else features)
+        if self.planner is None:
+            return policy.critic.head(policy.critic.encoder(self._prepare(obs)))
+        plan = self.plans(obs) if features is None else features[:, self.encoder.feature_dim :]
+        own = policy.critic.encoder(self._prepare(obs).obs)
+        return policy.critic.head(join(own, plan.detach()))
 
     def plans(self, obs: Tree | History) -> Tensor:
         """The plan τ of each observation. Without a planner, that is the encoder's features."""
@@ -143,6 +156,12 @@ class Actor(Lean):
             return dict.fromkeys(("inputs", *steps))
         own = {slot: kernel_of(getattr(self, slot), method) for slot, method in steps.items()}
         return {"inputs": self.inputs.kernel(), **own}
+
+    def _prepare(self, obs: Tree | History) -> Any:
+        if type(obs) is History:
+            return obs.with_obs(self._prepare(obs.obs))
+        augment = self.trace.augment
+        return self.inputs(obs) if augment is None else augment(self.inputs(obs))
 
     def _act(self, features: Tensor, mask: Tensor | None, noise: Tensor | None) -> list[Tensor]:
         action, _ = self.distribution(self.policy(features), noise, mask)

@@ -19,7 +19,10 @@ class ActionFeatures:
         self._value, self._is_choice = np.array(columns, np.float32).T[1:]
 
     def __call__(self, leaves: list[Any], xp: Arrays = NUMPY) -> Any:
-        action = self._codec.encode(leaves, xp)
+        return self.of_encoded(self._codec.encode(leaves, xp), xp)
+
+    def of_encoded(self, action: Any, xp: Arrays = NUMPY) -> Any:
+        """The same, for actions in policy units."""
         if not self._is_choice.any():
             return action
         if self._codec.width > 1:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from rlkit.common.errors import SpaceError
 from rlkit.common.module import Context
 from rlkit.common.network import Kernel
 from rlkit.common.noise import Noise
@@ -35,6 +34,12 @@ class DiagonalGaussian(Stochastic):
     def score(self, params: Tensor, action: Tensor, mask: Tensor | None = None) -> Sequence[Tensor]:
         return gaussian_score(params, self.log_std, action)
 
+    def statistics(self, params: Tensor, mask: Tensor | None = None) -> Tensor:
+        return torch.cat([params, self.log_std.expand_as(params)], 1)
+
+    def kl(self, p: Tensor, q: Tensor) -> Tensor:
+        return gaussian_kl(p, q)
+
     def kernel(self) -> Kernel | None:
         act, log_std = acting_kernel("gaussian_act"), self.log_std.detach().numpy()
         return (lambda params, noise, mask: act(params, log_std, noise)) if act else None
@@ -47,12 +52,7 @@ class SquashedNormal(Distribution):
     """tanh of a Gaussian whose mean and σ both depend on the state. Samples carry gradients."""
 
     def setup(self, context: Context) -> None:
-        self.require("Box", nested=True)
-        if unbounded := context.action.unbounded():
-            raise SpaceError(
-                f"SquashedNormal maps onto the action's bounds, but {unbounded[0]} lacks some. "
-                "Give the Box finite bounds."
-            )
+        self.require_bounds()
         self.head_dim = 2 * context.action.width
         self.noise_columns = [Noise("normal", context.action.width)]
 
@@ -64,3 +64,10 @@ class SquashedNormal(Distribution):
     def kernel(self) -> Kernel | None:
         act = acting_kernel("squashed_act")
         return (lambda params, noise, mask: act(params, noise)) if act else None
+
+
+def gaussian_kl(p: Tensor, q: Tensor) -> Tensor:
+    """KL(p ‖ q) of diagonal Gaussians, each given as its means and then its log σ."""
+    (mean_p, log_p), (mean_q, log_q) = p.chunk(2, 1), q.chunk(2, 1)
+    squares = (2 * (log_p - log_q)).exp() + ((mean_p - mean_q) / log_q.exp()).square()
+    return (log_q - log_p + 0.5 * (squares - 1)).sum(1)

@@ -12,11 +12,18 @@ from rlkit.common.module import Context
 from rlkit.common.network import Kernel
 from rlkit.common.noise import Noise
 from rlkit.kernels.acting import acting_kernel
-from rlkit.kernels.distributions import categorical_act, categorical_score
+from rlkit.kernels.distributions import categorical_act, categorical_score, log_chances
 from rlkit.xplore.distribution.base import Stochastic
 
 
-class Categorical(Stochastic):
+class _Choices(Stochastic):
+    """Its statistics are the log-probabilities of all outcomes of each independent choice."""
+
+    def kl(self, p: Tensor, q: Tensor) -> Tensor:
+        return (p.exp() * (p - q)).sum(1)
+
+
+class Categorical(_Choices):
     """A softmax over the actions that the mask allows."""
 
     def setup(self, context: Context) -> None:
@@ -32,11 +39,14 @@ class Categorical(Stochastic):
     def score(self, params: Tensor, action: Tensor, mask: Tensor | None = None) -> Sequence[Tensor]:
         return categorical_score(params, action, mask)
 
+    def statistics(self, params: Tensor, mask: Tensor | None = None) -> Tensor:
+        return log_chances(params, mask)
+
     def kernel(self) -> Kernel | None:
         return acting_kernel("categorical_act")
 
 
-class MultiCategorical(Stochastic):
+class MultiCategorical(_Choices):
     """An independent softmax for each choice of a MultiDiscrete."""
 
     def setup(self, context: Context) -> None:
@@ -56,6 +66,9 @@ class MultiCategorical(Stochastic):
         scores = [categorical_score(*group) for group in self._split(params, action, mask)]
         return [total(column) for column in zip(*scores, strict=True)]
 
+    def statistics(self, params: Tensor, mask: Tensor | None = None) -> Tensor:
+        return torch.cat([log_chances(x, m) for x, _, m in self._split(params, None, mask)], 1)
+
     def _split(
         self, params: Tensor, per_group: Tensor | None, mask: Tensor | None
     ) -> Iterable[Any]:
@@ -64,7 +77,7 @@ class MultiCategorical(Stochastic):
         return zip(*parts, strict=True)
 
 
-class Bernoulli(Stochastic):
+class Bernoulli(_Choices):
     """An independent coin for each flag of a MultiBinary."""
 
     def setup(self, context: Context) -> None:
@@ -82,6 +95,9 @@ class Bernoulli(Stochastic):
         log_prob = logsigmoid(params * (2 * action - 1))
         entropy = cross_entropy(params, params.sigmoid(), reduction="none")
         return log_prob.sum(1), entropy.sum(1)
+
+    def statistics(self, params: Tensor, mask: Tensor | None = None) -> Tensor:
+        return logsigmoid(torch.cat([params, -params], 1))
 
 
 def split(tensor: Tensor | None, widths: Sequence[int]) -> Sequence[Any]:

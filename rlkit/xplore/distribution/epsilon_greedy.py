@@ -8,7 +8,6 @@ from rlkit.common.module import Context
 from rlkit.common.network import Kernel
 from rlkit.common.noise import Noise
 from rlkit.common.options import ScheduledFraction
-from rlkit.common.schedules import value_at
 from rlkit.kernels.acting import acting_kernel
 from rlkit.kernels.distributions import epsilon_greedy_act
 from rlkit.xplore.distribution.base import Distribution
@@ -27,8 +26,7 @@ class EpsilonGreedy(Distribution):
         self.schedule = self.inherit("epsilon", 0.05)
 
     def epsilon(self) -> float:
-        clock = self.context.clock
-        return value_at(self.schedule, clock.steps if clock else 0)
+        return self.now(self.schedule)
 
     def forward(
         self, params: Tensor, noise: Tensor | None = None, mask: Tensor | None = None

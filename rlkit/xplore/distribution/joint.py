@@ -57,6 +57,15 @@ class Joint(Stochastic):
         scores = [part.score(*inputs) for part, *inputs in self._split(params, action, mask)]
         return [total(column) for column in zip(*scores, strict=True)]
 
+    def statistics(self, params: Tensor, mask: Tensor | None = None) -> Tensor:
+        return torch.cat([d.statistics(x, m) for d, x, _, m in self._split(params, None, mask)], 1)
+
+    def kl(self, p: Tensor, q: Tensor) -> Tensor:
+        # A choice has one statistic for each outcome, and any other value has two.
+        widths = [m or 2 * w for m, w in zip(self._masks, self._widths, strict=True)]
+        groups = zip(self._parts, split(p, widths), split(q, widths), strict=True)
+        return total([part.kl(*pair) for part, *pair in groups])
+
     def _split(
         self, params: Tensor, per_value: Tensor | None, mask: Tensor | None
     ) -> Iterable[Any]:

@@ -1,0 +1,74 @@
+"""Past rollouts with their returns, kept for an on-policy agent to go over again."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rlkit.agent.sequences import Sequences, Steps
+from rlkit.common.codec import Tree
+from rlkit.common.transitions import Transitions
+from rlkit.xploit.actor import Actor
+from rlkit.xploit.memory import Memory
+from rlkit.xploit.storage.rollout import successors
+
+
+@dataclass(slots=True)
+class Review:
+    """Rows of past rollouts."""
+
+    obs: Tree  # for `actor.features`
+    mask: Tensor | None
+    returns: Tensor
+    statistics: Tensor  # of the policy as it was when the review began
+
+
+class Archive:
+    """Holds consecutive rollouts, without their next observations."""
+
+    def __init__(self, actor: Actor, num_envs: int) -> None:
+        self._actor, self._num_envs = actor, num_envs
+        self._rollouts: list[Transitions] = []
+        self._memory: Memory | None = None
+
+    def add(self, rows: Transitions, returns: np.ndarray, memory: Memory | None) -> int:
+        """Returns how many it now holds. `memory` is the planner's where these rows began."""
+        if not self._rollouts:
+            self._memory = memory
+        self._rollouts.append(replace(rows, next_obs=[], extras={"returns": returns}))
+        return len(self._rollouts)
+
+    def review(self, epochs: int, size: int | None, rng: np.random.Generator) -> Iterator[Review]:
+        """Empties the archive into epochs of shuffled minibatches."""
+        size = size or len(self._rollouts[0])
+        rows, self._rollouts = Transitions.concatenate(self._rollouts), []
+        steps, count = Steps(self._actor, rows), -(-len(rows) // size)
+        if self._memory:
+            lead_in = np.zeros(len(rows), bool)
+            steps = Sequences(self._actor, rows, None, successors(rows), lead_in, self._memory)
+        columns = [rows.mask, rows.extras["returns"], self._statistics(steps, rows, count)]
+        for _ in range(epochs):
+            for _, obs, taken in steps.batches(columns, count, rng):
+                yield Review(obs, *taken)
+
+    def state_dict(self) -> dict[str, Any]:
+        memory = self._memory.state_dict() if self._memory else None
+        return {"rollouts": [rows.state_dict() for rows in self._rollouts], "memory": memory}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._rollouts = [Transitions.from_state_dict(rows) for rows in state["rollouts"]]
+        if state["memory"] is not None:
+            self._memory = Memory(self._actor, self._num_envs)
+            self._memory.load_state_dict(state["memory"])
+
+    @torch.no_grad()
+    def _statistics(self, steps: Steps, rows: Transitions, count: int) -> np.ndarray:
+        actor: Any = self._actor
+        order, found = [], []
+        for chosen, obs, (mask,) in steps.batches([rows.mask], count):
+            order.append(chosen)
+            found.append(actor.distribution.statistics(actor.policy(actor.features(obs)), mask))
+        return torch.cat(found).cpu().numpy()[np.argsort(np.concatenate(order))]

@@ -1,0 +1,50 @@
+"""Data-regularised actor-critic (Raileanu et al. 2021)."""
+
+from torch import Tensor
+
+from rlkit.agent.assembly import Slot
+from rlkit.agent.on_policy import COMPARABLE, Minibatch, OnPolicyAgent
+from rlkit.agent.ppo import PPO, PPOOptions
+from rlkit.common.options import Scheduled
+from rlkit.xplore.augmentation import Augmentation, default_augmentation
+
+#: The slots of an algorithm that holds its networks to their outputs on clean observations.
+REGULARIZED = COMPARABLE | {
+    "augmentation": Slot(Augmentation, lambda context: default_augmentation(context.obs))
+}
+
+
+class DrACOptions(PPOOptions):
+    aug_coef: Scheduled = 0.1
+
+
+class DrAC(PPO):
+    """PPO on clean observations, plus a loss for acting or valuing otherwise on augmented ones."""
+
+    Options = DrACOptions
+    options: DrACOptions
+    slots = PPO.slots | REGULARIZED
+    augments_all = False
+
+    def loss(self, batch: Minibatch, params: Tensor, value: Tensor) -> Tensor:
+        with self.augmented():
+            features = self.actor.features(batch.obs)
+            gap = value_gap(self, batch, value, self.actor.value(batch.obs, features))
+        gap = gap + policy_gap(self, batch, params, self.policy(features))
+        return super().loss(batch, params, value) + self.now(self.options.aug_coef) * gap
+
+
+def policy_gap(agent: OnPolicyAgent, batch: Minibatch, clean: Tensor, augmented: Tensor) -> Tensor:
+    """G_π = E KL[π(· | s) ‖ π(· | f(s))]. The clean side is a constant."""
+    distribution = agent.distribution
+    p, q = (distribution.statistics(params, batch.mask) for params in (clean, augmented))
+    gap = batch.mean(distribution.kl(p.detach(), q))
+    agent.record(policy_gap=gap.item())
+    return gap
+
+
+def value_gap(agent: OnPolicyAgent, batch: Minibatch, clean: Tensor, augmented: Tensor) -> Tensor:
+    """G_V = E (V(s) − V(f(s)))², likewise."""
+    gap = batch.mean((augmented - clean.detach()).squeeze(1).square())
+    agent.record(value_gap=gap.item())
+    return gap
