@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from torch import Tensor
@@ -50,6 +51,9 @@ class Replay(Storage):
 
     An index is a vector of int64 serial numbers, none of which is ever used for another row.
     """
+
+    #: Whether `sample` changes its rows' observations, which `runs` gives as they were stored.
+    relabels: ClassVar[bool] = False
 
     def sample(self, batch_size: int) -> Batch:
         """Draws rows with replacement, as tensors on the agent's device."""
