@@ -24,7 +24,7 @@ def finetune(source: A, env: Any, changes: Mapping[str, Any]) -> A:
     # A built encoder or planner is copied with its weights.
     arguments |= {s: m if s in _LEARNED[:2] else m.fresh() for s, m in modules.items()}
     arguments |= {"reward": None, "seed": source.seed, "device": source.device}
-    if not {"run_dir", "tag"} & set(changes):
+    if not (changes.get("run_dir") or changes.get("tag")):
         arguments.pop("save_every", None)
     for slot in set(changes) & set(_LEARNED[:3]):
         raise ConfigError(

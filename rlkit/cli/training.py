@@ -4,7 +4,7 @@ import re
 import signal
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -14,9 +14,10 @@ from rlkit.cli.environment import NamedEnv
 from rlkit.cli.opening import loaded
 from rlkit.cli.output import note, typed_as
 from rlkit.cli.parameters import Device, EnvOverride, EnvSettings, Folder, number
-from rlkit.cli.settings import Setting, merge, parse_flag, traced_to
+from rlkit.cli.settings import Setting, leaves, merge, parse_flag, traced_to
 from rlkit.common.errors import ConfigError, EnvError
 from rlkit.common.options import Count, declared_options
+from rlkit.hub import Recipe, find_recipe
 from rlkit.plugin import registry
 from rlkit.run.folder import RunFolder, find_checkpoint
 
@@ -31,7 +32,9 @@ def train(
     env: Annotated[str, typer.Argument(metavar="ENV", help="A Gymnasium id, such as CartPole-v1.")],
     steps: Annotated[
         str | None,
-        typer.Option(metavar="N", help=f"Environment steps.  [default: {DEFAULT_STEPS:_}]"),
+        typer.Option(
+            metavar="N", help=f"Environment steps.  [default: the recipe's, or {DEFAULT_STEPS:_}]"
+        ),
     ] = None,
     seed: Annotated[str | None, typer.Option(metavar="S", help="The seed.  [default: 1]")] = None,
     assignments: Annotated[
@@ -51,12 +54,22 @@ def train(
         Path | None,
         typer.Option(metavar="DIR", help="The run folder.  [default: runs/AGENT-ENV/TIME]"),
     ] = None,
+    no_recipe: Annotated[
+        bool, typer.Option("--no-recipe", help="Start from the agent's defaults, not the hub's.")
+    ] = False,
+    source: Annotated[
+        Path | None,
+        typer.Option("--from", metavar="DIR", help="Fine-tune the agent that was trained there."),
+    ] = None,
 ) -> None:
     """Train a new agent."""
     settings = _gather(config or [], assignments or [], {"steps": steps, "seed": seed})
     if out is not None:
         out = RunFolder.create(out).path  # refuses a taken folder before the slow imports
     cls = registry.get("agent", name)
+    recipe = None if no_recipe or source else find_recipe(name, env)
+    if recipe:
+        settings = _over(recipe, settings)
     arguments = to_arguments(settings, declared_options(cls.Options)[0])
     budget = arguments.pop("steps", DEFAULT_STEPS)
     if out is None:
@@ -66,8 +79,13 @@ def train(
     named = NamedEnv.among(env, arguments)
     named.allow_local_modules()
     with traced_to(settings):
-        agent = cls(env, run_dir=out, **arguments)
+        if source is None:
+            agent = cls(env, run_dir=out, **arguments)
+        else:
+            agent = _finetune(source, cls, env, run_dir=out, **arguments)
     with agent:
+        if recipe:
+            note(f"Using {recipe}. For the defaults, add --no-recipe.")
         note(f"{agent.describe()}\nTraining for {budget:,} steps in {typed_as(agent.run_dir)}")
         _train(agent, budget, agent.run_dir, named.flags() if named.imports_code else "")
 
@@ -107,6 +125,27 @@ def _gather(files: list[Path], assignments: list[str], own: dict[str, str | None
     for layer in (*map(read_config, files), flags):
         settings = merge(settings, layer)
     return settings
+
+
+def _over(recipe: Recipe, settings: list[Setting]) -> list[Setting]:
+    """The recipe's settings, beaten by the user's."""
+    budget = to_arguments([s for s in settings if s.key == ("steps",)], {})
+    recipe = recipe.lasting(budget.get("steps", recipe.steps))
+    table, origin = (
+        {"steps": recipe.steps, **recipe.arguments},
+        "the hub's recipe (see --no-recipe)",
+    )
+    return merge([Setting(key, value, origin) for key, value in leaves(table)], settings)
+
+
+def _finetune(source: Path, cls: type, env: str, **arguments: Any) -> "Agent":
+    with loaded(source, NamedEnv(None, {}), arguments.get("device", "auto")) as trained:
+        if type(trained) is not cls:
+            raise ConfigError(
+                f"{typed_as(source)} holds a {type(trained).__name__}, which {cls.__name__} cannot "
+                "go on from. Name the agent that was trained."
+            )
+        return trained.finetune(env, **arguments)
 
 
 def _tag(agent: str, env: str) -> str:
