@@ -7,6 +7,18 @@ from rlkit.xplore.augmentation.cutout import ColorCutout, Cutout
 from rlkit.xplore.augmentation.geometry import Crop, Flip, Rotate, Shift, Translate
 from rlkit.xplore.augmentation.noise import AmplitudeScaling, GaussianNoise
 
+# RLLTE's names, so that its programs run.
+GrayScale = Grayscale
+RandomAmplitudeScaling = AmplitudeScaling
+RandomColorJitter = ColorJitter
+RandomCrop = Crop
+RandomCutout = Cutout
+RandomCutoutColor = ColorCutout
+RandomFlip = Flip
+RandomRotate = Rotate
+RandomShift = Shift
+RandomTranslate = Translate
+
 __all__ = [
     "AmplitudeScaling",
     "Augmentation",
