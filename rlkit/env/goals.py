@@ -149,8 +149,8 @@ class _Batched:
         return values.shape in ((len(rows),), (len(rows), 1))
 
     def _together(self, achieved: Leaves, desired: Leaves) -> np.ndarray:
-        tree, infos = self._goal.unflatten, [{}] * len(achieved[0])
-        return np.asarray(self._function(tree(achieved), tree(desired), infos), np.float64)
+        tree, rows = self._goal.unflatten, len(achieved[0])
+        return np.asarray(self._function(tree(achieved), tree(desired), [{}] * rows), np.float64)
 
     def _singly(self, achieved: Leaves, desired: Leaves) -> np.ndarray:
         row, rows = self._goal.row, range(len(achieved[0]))
