@@ -13,6 +13,7 @@ from rlkit.common.leaf import Leaf
 from rlkit.common.moments import RunningMoments
 from rlkit.common.network import Kernel, Lean
 from rlkit.kernels.acting import acting_kernel, normalize
+from rlkit.kernels.images import scale_bytes
 from rlkit.xploit.sentences import SentenceCode
 
 _CLIP = 10.0  # in standard deviations
@@ -88,10 +89,12 @@ class _Cast(nn.Module):
         self._scale = 1 / max(int(leaf.high.max()), 1) if is_bytes else None
 
     def forward(self, x: Tensor) -> Tensor:
-        if x.dtype is not torch.float32:
-            x = x.float()
         if not self.leaf.shape:
             x = x.unsqueeze(1)
+        if self._scale is not None and x.dtype is torch.uint8:
+            return scale_bytes(x, self._scale)
+        if x.dtype is not torch.float32:
+            x = x.float()
         return x if self._scale is None else x * self._scale
 
     def kernel(self) -> Kernel:

@@ -7,8 +7,10 @@ from torch import Tensor, nn
 
 from rlkit.common.errors import SpaceError
 from rlkit.common.module import Context
+from rlkit.kernels.convnet import ConvNet
 from rlkit.xploit.encoder.base import Encoder
 from rlkit.xploit.encoder.image import ImageShape, Layout
+from rlkit.xploit.encoder.precision import Precision, learns_in_bfloat16
 
 
 class CnnEncoder(Encoder):
@@ -16,9 +18,9 @@ class CnnEncoder(Encoder):
 
     SMALLEST: ClassVar[int]  # the least height and width, in pixels
 
-    def __init__(self, layout: Layout = "auto") -> None:
+    def __init__(self, layout: Layout = "auto", precision: Precision = "float32") -> None:
         super().__init__()
-        self.layout = layout
+        self.layout, self.precision = layout, precision
 
     def convolutions(self, channels: int) -> list[nn.Module]:
         raise NotImplementedError
@@ -39,13 +41,19 @@ class CnnEncoder(Encoder):
                 f"{context.obs.name}, {context.obs}, has {image.height}×{image.width}. "
                 "Use MlpEncoder, resize the image, or set `layout` if the axes were misread."
             )
+        self._bfloat16 = learns_in_bfloat16(self.precision, context.device, name)
         layers = nn.Sequential(*self.convolutions(image.channels), nn.Flatten())
         with torch.no_grad():
             width = layers(torch.zeros(1, image.channels, image.height, image.width)).shape[1]
-        self.layers = layers.extend(self.head(width))
-        for layer in layers.modules():
+        self.layers = ConvNet(*layers, *self.head(width))
+        for layer in self.layers.modules():
             if isinstance(layer, nn.Conv2d | nn.Linear):
                 self.initialize(layer)
 
     def forward(self, obs: Tensor) -> Tensor:
-        return self.layers(self.image.arrange(obs))
+        images = self.image.arrange(obs)
+        # Acting takes no gradient, and an exporter passes a subclass of Tensor.
+        if not (self._bfloat16 and torch.is_grad_enabled() and type(obs) is Tensor):
+            return self.layers(images)
+        with torch.autocast(images.device.type, torch.bfloat16):
+            return self.layers(images).float()

@@ -8,6 +8,7 @@ from rlkit.common.errors import ConfigError
 from rlkit.common.options import Count, Widths
 from rlkit.xploit.encoder.cnn import CnnEncoder
 from rlkit.xploit.encoder.image import Layout
+from rlkit.xploit.encoder.precision import Precision
 
 
 class EspeholtResidualEncoder(CnnEncoder):
@@ -17,9 +18,13 @@ class EspeholtResidualEncoder(CnnEncoder):
     deep = True
 
     def __init__(
-        self, feature_dim: Count = 256, layout: Layout = "auto", channels: Widths = (16, 32, 32)
+        self,
+        feature_dim: Count = 256,
+        layout: Layout = "auto",
+        channels: Widths = (16, 32, 32),
+        precision: Precision = "float32",
     ) -> None:
-        super().__init__(layout)
+        super().__init__(layout, precision)
         if not channels:
             raise ConfigError(
                 "EspeholtResidualEncoder needs a stage in `channels`. For none, use MlpEncoder."
@@ -48,4 +53,4 @@ class _Residual(nn.Module):
         self.second = nn.Conv2d(channels, channels, 3, padding=1)
 
     def forward(self, x: Tensor) -> Tensor:
-        return x + self.second(self.first(x.relu()).relu())
+        return self.second(self.first(x.relu()).relu_()).add_(x)

@@ -5,6 +5,7 @@ from torch import nn
 from rlkit.common.options import Count
 from rlkit.xploit.encoder.cnn import CnnEncoder
 from rlkit.xploit.encoder.image import Layout
+from rlkit.xploit.encoder.precision import Precision
 
 
 class MnihCnnEncoder(CnnEncoder):
@@ -13,8 +14,10 @@ class MnihCnnEncoder(CnnEncoder):
     SMALLEST = 36
     deep = True
 
-    def __init__(self, feature_dim: Count = 512, layout: Layout = "auto") -> None:
-        super().__init__(layout)
+    def __init__(
+        self, feature_dim: Count = 512, layout: Layout = "auto", precision: Precision = "float32"
+    ) -> None:
+        super().__init__(layout, precision)
         self.feature_dim = feature_dim
 
     def convolutions(self, channels: int) -> list[nn.Module]:

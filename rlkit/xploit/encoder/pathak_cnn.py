@@ -5,6 +5,7 @@ from torch import nn
 from rlkit.common.options import Count
 from rlkit.xploit.encoder.cnn import CnnEncoder
 from rlkit.xploit.encoder.image import Layout
+from rlkit.xploit.encoder.precision import Precision
 
 
 class PathakCnnEncoder(CnnEncoder):
@@ -15,14 +16,19 @@ class PathakCnnEncoder(CnnEncoder):
 
     SMALLEST = 16
 
-    def __init__(self, feature_dim: Count | None = None, layout: Layout = "auto") -> None:
-        super().__init__(layout)
+    def __init__(
+        self,
+        feature_dim: Count | None = None,
+        layout: Layout = "auto",
+        precision: Precision = "float32",
+    ) -> None:
+        super().__init__(layout, precision)
         self._projection = feature_dim
 
     def convolutions(self, channels: int) -> list[nn.Module]:
         layers: list[nn.Module] = []
         for inputs in (channels, 32, 32, 32):
-            layers += [nn.Conv2d(inputs, 32, 3, stride=2, padding=1), nn.ELU()]
+            layers += [nn.Conv2d(inputs, 32, 3, stride=2, padding=1), nn.ELU(inplace=True)]
         return layers
 
     def head(self, width: int) -> list[nn.Module]:

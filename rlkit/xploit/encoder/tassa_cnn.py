@@ -5,6 +5,7 @@ from torch import nn
 from rlkit.common.options import Count
 from rlkit.xploit.encoder.cnn import CnnEncoder
 from rlkit.xploit.encoder.image import Layout
+from rlkit.xploit.encoder.precision import Precision
 
 
 class TassaCnnEncoder(CnnEncoder):
@@ -15,8 +16,13 @@ class TassaCnnEncoder(CnnEncoder):
 
     SMALLEST = 15
 
-    def __init__(self, feature_dim: Count | None = 50, layout: Layout = "auto") -> None:
-        super().__init__(layout)
+    def __init__(
+        self,
+        feature_dim: Count | None = 50,
+        layout: Layout = "auto",
+        precision: Precision = "float32",
+    ) -> None:
+        super().__init__(layout, precision)
         self._projection = feature_dim
 
     def convolutions(self, channels: int) -> list[nn.Module]:
