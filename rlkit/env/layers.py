@@ -8,6 +8,17 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, Vecto
 
 from rlkit.common.errors import ConfigError
 
+#: The most actions that are kept to replay one env.
+REPLAY_LIMIT = 50_000
+#: Keys of an env's metadata: how many frames its own observations stack, the options with which
+#: evaluation resets it, and two changes to what is learned from that leave its scores alone.
+FRAME_STACK = "frame_stack"
+EVALUATION_OPTIONS = "evaluation_options"
+CLIP_REWARD = "clip_reward_in_training"
+EPISODIC_LIFE = "episodic_life_in_training"
+#: The key of a step's info that `EPISODIC_LIFE` reads.
+LIFE_LOST = "life_lost"
+
 _SIMULATORS = ("gymnasium.envs.", "minigrid.")
 KEEP_OBSERVATIONS = (
     gym.ActionWrapper,
@@ -66,6 +77,8 @@ def frame_stack_of(stack: list[Any]) -> int | None:
     for layer in stack:
         if type(layer) is wrappers.FrameStackObservation:
             return int(layer.stack_size)
+        if layer is stack[-1] and layer.metadata.get(FRAME_STACK, 1) > 1:
+            return int(layer.metadata[FRAME_STACK])
         if not isinstance(layer, KEEP_OBSERVATIONS):
             break
     return None

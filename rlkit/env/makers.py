@@ -17,13 +17,18 @@ from rlkit.plugin import registry
 
 #: Suites that register their ids when imported: the start of an id, its module and its package.
 SUITES = {
-    "ALE/": ("ale_py", "ale-py"),
+    "ALE/": ("ale_py", "rlkit-core[atari]"),
     "BabyAI-": ("minigrid", "rlkit-core[minigrid]"),
     "MiniGrid-": ("minigrid", "rlkit-core[minigrid]"),
+    "bullet/": ("pybullet_envs_gymnasium", "rlkit-core[bullet]"),
     "dm_control/": ("shimmy", "shimmy[dm-control]"),
 }
+#: Ids of those suites that show it in the middle.
+_MARKS = {"NoFrameskip-": "ALE/", "BulletEnv-": "bullet/"}
 #: The packages whose plain ids are made by a suite's function, and that function's name.
-_ADAPTED = {"minigrid.": "minigrid"}
+_ADAPTED = {"ale_py.": "atari", "minigrid.": "minigrid", "pybullet_envs_gymnasium.": "bullet"}
+#: The suites whose ids are "suite/task".
+_NAMESPACES = ("bullet", "dmc", "envpool", "procgen", "robosuite")
 
 
 @dataclass(frozen=True)
@@ -96,11 +101,19 @@ def find_creator(name: str) -> Callable[..., Any]:
     module, _, env_id = name.rpartition(":")
     if module:
         _import(module, name, "Install it, or put it on the Python path.")
-    spec = require_spec(env_id)
-    for package, suite in _ADAPTED.items():
-        if isinstance(spec.entry_point, str) and spec.entry_point.startswith(package):
-            return partial(registry.get("env", f"rlkit:{suite}"), env_id)
-    return partial(gym.make, portable(spec))
+    if suite := find_suite(env_id):
+        return partial(registry.get("env", f"rlkit:{suite}"), env_id)
+    return partial(gym.make, portable(require_spec(env_id)))
+
+
+def find_suite(env_id: str) -> str | None:
+    """The registered name of the suite whose function makes this id, if one does."""
+    namespace, slash, _ = env_id.partition("/")
+    if slash and namespace in _NAMESPACES and env_id not in gym.registry:
+        return namespace
+    spec = find_spec(env_id)
+    entry = spec.entry_point if spec and isinstance(spec.entry_point, str) else ""
+    return next((suite for package, suite in _ADAPTED.items() if entry.startswith(package)), None)
 
 
 def require_spec(env_id: str) -> EnvSpec:
@@ -115,7 +128,7 @@ def require_spec(env_id: str) -> EnvSpec:
 def find_spec(env_id: str) -> EnvSpec | None:
     """The spec of an id. The only modules that this may import are those of `SUITES`."""
     if env_id not in gym.registry:
-        suite = "ALE/" if "NoFrameskip-" in env_id else env_id
+        suite = next((start for mark, start in _MARKS.items() if mark in env_id), env_id)
         for start in filter(suite.startswith, SUITES):
             import_suite(start, env_id)
     return gym.registry.get(env_id)

@@ -11,7 +11,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from rlkit.common.errors import ConfigError
 from rlkit.env.layers import is_replayable, layers
-from rlkit.env.makers import find_spec
+from rlkit.env.makers import find_spec, find_suite
 from rlkit.env.wrappers import Wrapping, gymnasium_name, gymnasium_wrapper
 from rlkit.plugin import registry
 
@@ -42,6 +42,8 @@ def describe_instance(env: gym.Env) -> dict[str, Any] | None:
         return None
     defaults = registered.kwargs
     kwargs = {k: v for k, v in core.spec.kwargs.items() if not _same(v, defaults.get(k, ...))}
+    if find_suite(registered.id) == "atari":  # whose plain id would come back preprocessed
+        kwargs["preprocess"] = False
     limit = None
     if around and type(around[0]) is gym.wrappers.TimeLimit:
         limit = around.pop(0)._max_episode_steps
@@ -76,17 +78,12 @@ def read(data: Any) -> tuple[str, dict[str, Any], list[dict[str, Any]]]:
     try:
         recipe = _from_json(data)
         name, kwargs, wrappers = recipe["id"], dict(recipe["kwargs"]), list(recipe["wrappers"])
-        env_id = name.rpartition(":")[2]
+        env_id = check_saved_id(name)
         wrapper_names = [wrapper["name"] for wrapper in wrappers]
+    except ConfigError:
+        raise
     except (AttributeError, KeyError, TypeError, ValueError):
         raise ConfigError(f"{data!r:.120} does not describe an env. Pass the env.") from None
-    if name not in gym.registry and name in registry.names("env"):
-        env_id = name
-    elif env_id in _UNSAFE or find_spec(env_id) is None:
-        raise ConfigError(
-            f"The saved env {name!r} is not among those registered here, and a file may not "
-            "import code. Import what registers it first, or pass the env."
-        )
     for wrapper in wrapper_names:
         if wrapper in _UNSAFE or gymnasium_wrapper(wrapper) is None:
             raise ConfigError(
@@ -94,6 +91,19 @@ def read(data: Any) -> tuple[str, dict[str, Any], list[dict[str, Any]]]:
                 "Pass the env, with its wrappers."
             )
     return env_id, kwargs, wrappers
+
+
+def check_saved_id(name: str) -> str:
+    """The id without its module, if it can be made without importing code of a file's choosing."""
+    if name not in gym.registry and name in registry.names("env"):
+        return name
+    env_id = name.rpartition(":")[2]
+    if env_id in _UNSAFE or not (find_suite(env_id) or find_spec(env_id)):
+        raise ConfigError(
+            f"The saved env {name!r} is not among those registered here, and a file may not "
+            "import code. Import what registers it first, or pass the env."
+        )
+    return env_id
 
 
 def names_recipe(env: Any, recipe: Any) -> bool:

@@ -3,7 +3,7 @@
 import copy
 import inspect
 import weakref
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any
 
 import gymnasium as gym
@@ -26,6 +26,7 @@ from rlkit.env.layers import (
 from rlkit.env.makers import Maker, check_env, find_creator
 from rlkit.env.masks import mask_method
 from rlkit.env.normalizers import freeze_statistics, normalized_alike, normalizers_in
+from rlkit.env.pools import Pool, PoolEnv
 from rlkit.env.suite import SuiteEnvs
 from rlkit.env.wrappers import Wrapping, parse_wrappers
 
@@ -59,6 +60,8 @@ class EnvSource:
         self.maker: Maker | None = None
         #: A vector env that has to be stepped as a whole.
         self.vector: VectorEnv | None = None
+        #: Makes a number of these envs as one native pool, where a suite has one.
+        self.make_pool: Callable[[int], Pool] | None = None
         self._owner: VectorEnv | None = None  # the SyncVectorEnv that `_envs` came in
         self._envs: list[gym.Env] = []  # the user's, or made here and not yet taken
         self._taken: list[gym.Env] = []
@@ -197,6 +200,8 @@ class EnvSource:
         )
         if isinstance(env, str):
             self.name = env
+            if type(probe := self._envs[0]) is PoolEnv:  # a wrapper needs single envs
+                self.make_pool = probe.make_pool
 
     def _use_objects(self, envs: list[Any], wrappers: tuple[Wrapping, ...]) -> None:
         for env in envs:

@@ -4,18 +4,21 @@ A suite registers a function under the kind "env". It takes JSON options, which 
 checkpoint, and makes one env. The suite's maker returns `suite_envs(...)` for that name.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
-from typing import Annotated, Any
+from functools import wraps
+from typing import Annotated, Any, Literal
 
 import gymnasium as gym
 
 from rlkit.common.devices import check_device
 from rlkit.common.errors import ConfigError
-from rlkit.common.options import Natural, Range, check_value
+from rlkit.common.options import Natural, Range, check_options, check_value
 from rlkit.common.seeding import derive_seed
 from rlkit.env.makers import Maker, find_creator
+
+RenderMode = Literal["rgb_array"] | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,15 +46,16 @@ class SuiteEnvs:
             theirs["num_envs"] = num_envs
         for key, value in theirs.items():
             if key in ours and ours[key] != value:
+                maker = "make_env" if self.suite == "gymnasium" else f"make_{self.suite}_env"
                 raise ConfigError(
                     f"{self.name} was made with {key}={ours[key]!r}, but the agent has "
-                    f"{key}={value!r}. Give it to make_{self.suite}_env."
+                    f"{key}={value!r}. Give it to {maker}."
                 )
         return {**self.options, **env_kwargs}
 
 
 def suite_envs(
-    suite: str, name: str, *, num_envs: int, device: Any, asynchronous: bool, **options: Any
+    suite: str, name: str, /, *, num_envs: int, device: Any, asynchronous: bool, **options: Any
 ) -> SuiteEnvs:
     """Checks the arguments that all makers take, and the suite's `options` by making one env."""
     num_envs = check_value("num_envs", num_envs, Annotated[int, Range(1, 2**16)])
@@ -63,6 +67,26 @@ def suite_envs(
     _check_device(device)
     with closing(Maker(name, find_creator(suite), options, ())()) as env:
         return SuiteEnvs(name, suite, options, num_envs, env.observation_space, env.action_space)
+
+
+def checked(create: Callable[..., gym.Env]) -> Callable[..., gym.Env]:
+    """Checks a suite's options against the annotations of its function."""
+
+    @wraps(create)
+    def create_checked(*env_id: str, **options: Any) -> gym.Env:
+        owner = env_id[0] if env_id else options.get("env_id", "The env")
+        return create(*env_id, **check_options(str(owner), create, options))
+
+    return create_checked
+
+
+def full_id(suite: str, env_id: str) -> str:
+    """The id as "suite/task", whichever way it was given."""
+    return f"{suite}/{check_value('env_id', env_id, str).removeprefix(f'{suite}/')}"
+
+
+def stacked(env: gym.Env, frames: int) -> gym.Env:
+    return gym.wrappers.FrameStackObservation(env, frames) if frames > 1 else env
 
 
 def with_seed(env: gym.Env, seed: int) -> gym.Env:

@@ -37,6 +37,13 @@ _BUILTIN = {
     ("env", "rlkit.env.minigrid"): [
         ("minigrid", "create", "A MiniGrid or BabyAI task, with make_minigrid_env's options"),
     ],
+    ("env", "rlkit.env.any_id"): [("gymnasium", "create", "Any id, with make_env's options")],
+    ("env", "rlkit.env.atari"): [("atari", "create", "A preprocessed game: ALE/Pong-v5")],
+    ("env", "rlkit.env.bullet"): [("bullet", "create", "A PyBullet robot: bullet/Ant")],
+    ("env", "rlkit.env.dmc"): [("dmc", "create", "DeepMind Control: dmc/cartpole_balance")],
+    ("env", "rlkit.env.envpool"): [("envpool", "create", "An EnvPool task: envpool/CartPole-v1")],
+    ("env", "rlkit.env.procgen"): [("procgen", "create", "A Procgen game: procgen/bigfish")],
+    ("env", "rlkit.env.robosuite"): [("robosuite", "create", "A robot arm: robosuite/Lift")],
     ("planner", "rlkit.xploit.planner"): [
         ("latent", "LatentPlanner", "A Gaussian plan over a window of recent steps"),
         ("recurrent", "RecurrentPlanner", "A GRU or an LSTM"),

@@ -13,6 +13,7 @@ from rlkit.env import EnvSource
 from rlkit.rollout.backlog import split, top_up
 from rlkit.rollout.base import BaseCollector, warn
 from rlkit.rollout.pool import check_workers
+from rlkit.rollout.pooled import PoolStepper
 from rlkit.rollout.reader import Reader
 from rlkit.rollout.serial import SerialStepper
 from rlkit.rollout.stepper import Stepper
@@ -99,4 +100,7 @@ class Collector(BaseCollector[Stepper]):
         reader = Reader(source.observation_space, source.action_space)
         if source.vector is not None:
             return VectorStepper(source.vector, reader, replayable=source.replayable)
+        if source.make_pool is not None:
+            source.close()  # the probe is of no use here
+            return PoolStepper(source.make_pool, self.num_envs, reader)
         return SerialStepper(source.take(), reader, owned=source.maker is not None)

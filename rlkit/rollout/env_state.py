@@ -8,11 +8,10 @@ import numpy as np
 from gymnasium.vector import SyncVectorEnv
 
 from rlkit.common.errors import CheckpointError
+from rlkit.env.layers import REPLAY_LIMIT as REPLAY_LIMIT
 from rlkit.env.layers import from_gymnasium, layers
 from rlkit.rollout.plain import from_plain, to_plain
 
-#: The most actions that are kept to replay one env.
-REPLAY_LIMIT = 50_000
 TOO_LONG = f"replay would take more than {REPLAY_LIMIT:,} steps"
 DIVERGED = "replaying its actions gave another observation"
 UNKNOWN = (

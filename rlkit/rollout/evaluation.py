@@ -16,7 +16,7 @@ from rlkit.common.errors import ConfigError, EnvError, RlkitWarning
 from rlkit.common.options import Count, Natural, check_value
 from rlkit.common.seeding import derive_seed
 from rlkit.env import EnvSource
-from rlkit.env.layers import autoreset_mode_of, layers
+from rlkit.env.layers import EVALUATION_OPTIONS, autoreset_mode_of, layers
 from rlkit.rollout import env_state
 from rlkit.rollout.collector import Collector
 from rlkit.rollout.stepper import Episode
@@ -98,7 +98,8 @@ class _Examined(gym.Wrapper):
         self._counts, self._steps = seed is not None, 0
         if env_state.keeps_world(self.unwrapped):
             env_state.renew_world(self.unwrapped)
-        result = self.env.reset(seed=seed)
+        options = self.metadata.get(EVALUATION_OPTIONS)
+        result = self.env.reset(seed=seed, **({"options": options} if options else {}))
         self._film()
         return result
 

@@ -104,7 +104,8 @@ class Player:
     def _load(self, saved: Mapping[str, Any], sight: Sight, seed: int) -> None:
         if list(map(len, self.reset(seed))) != list(map(len, sight)):
             raise NotResumedError("its observations or masks have changed in size")
-        set_generator(self._core, from_plain(saved["generator"]))
+        if "generator" in saved:  # a native pool has none
+            set_generator(self._core, from_plain(saved["generator"]))
         set_state(self._core, saved["state"])
         for layer, state in zip(self._wrappers, saved["wrappers"], strict=True):
             set_state(layer, state)

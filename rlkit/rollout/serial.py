@@ -7,10 +7,12 @@ import numpy as np
 
 from rlkit.common.codec import Leaves
 from rlkit.common.transitions import Transitions
+from rlkit.env.layers import LIFE_LOST
 from rlkit.env.source import close_all
 from rlkit.rollout import env_state
 from rlkit.rollout.player import NotResumedError, Player, Sight
 from rlkit.rollout.reader import LARGEST, MASK, Reader, bad_step, read_reward, read_success
+from rlkit.rollout.shaping import Shaping
 from rlkit.rollout.stepper import Episode, Resumed, Stepper, failure
 
 _FLOAT32 = np.dtype(np.float32)
@@ -25,7 +27,7 @@ class SerialStepper(Stepper):
     ) -> None:
         self._players = [Player(env, offset + row, reader) for row, env in enumerate(envs)]
         self._rows = list(enumerate(self._players))
-        self._reader = reader
+        self._reader, self._shaping = reader, Shaping.of(envs[0].metadata)
         self._owned = list(envs) if owned else []
         self._index = np.arange(offset, offset + len(envs), dtype=np.int64)
         self._none = np.zeros(len(envs), bool)  # shared by every step on which no episode ends
@@ -45,6 +47,8 @@ class SerialStepper(Stepper):
         self.obs = self._thaw([obs for obs, _ in sights])
         self.mask = self._reader.thaw_masks([mask for _, mask in sights])
         self.first = np.array([player.length == 0 for player in self._players])
+        if saved is not None:  # a new life begins in the middle of an episode
+            self.first |= [bool(env.get("first")) for env in saved]
         return resumed
 
     def step(
@@ -52,12 +56,12 @@ class SerialStepper(Stepper):
     ) -> Transitions:
         # The innermost loop of training: a call to NumPy costs a tenth of a CartPole step.
         reader = self._reader
-        freeze, masked = reader.freeze, reader.masked
+        freeze, masked, shaping = reader.freeze, reader.masked, self._shaping
         if self._scalar_actions:
             kept = given = list(action[0].flat)
         else:
             kept, given = self._split(action), self._split(action)
-        frozen, rewards, masks = [], [], []
+        frozen, rewards, masks, life_lost = [], [], [], []
         endings: list[_Ending] = []
         try:
             for row, player in self._rows:
@@ -75,6 +79,8 @@ class SerialStepper(Stepper):
                 player.total += reward
                 if masked or MASK in info:
                     masks.append(reader.freeze_mask(info, terminated or truncated))
+                if shaping:
+                    life_lost.append(bool(info.get(LIFE_LOST)))
                 if terminated or truncated:
                     endings.append((row, terminated, truncated, read_success(info)))
         except Exception as error:
@@ -98,6 +104,8 @@ class SerialStepper(Stepper):
             self._end(endings, rows, frozen, masks, episodes)
         else:
             self.obs, self.mask, self.first = rows.next_obs, rows.next_mask, none
+        if shaping:
+            self.first = shaping.apply(rows, np.array(life_lost), self.first)
         return rows
 
     def length(self, row: int) -> int:
@@ -111,7 +119,10 @@ class SerialStepper(Stepper):
         return any(player.saves_itself for player in self._players)
 
     def save(self) -> list[Any]:
-        return [player.save(self._sight(row)) for row, player in self._rows]
+        return [
+            {**player.save(self._sight(row)), "first": bool(self.first[row])}
+            for row, player in self._rows
+        ]
 
     def close(self) -> None:
         close_all(self._owned)

@@ -14,7 +14,7 @@ from gymnasium.vector.async_vector_env import AsyncState
 from rlkit.common.codec import Leaves
 from rlkit.common.errors import EnvError, SpaceError
 from rlkit.common.transitions import Transitions
-from rlkit.env.layers import autoreset_mode_of, layers
+from rlkit.env.layers import LIFE_LOST, autoreset_mode_of, layers
 from rlkit.rollout import env_state
 from rlkit.rollout.backlog import select
 from rlkit.rollout.plain import from_plain, to_plain
@@ -29,6 +29,7 @@ from rlkit.rollout.reader import (
     read_reward,
     read_success,
 )
+from rlkit.rollout.shaping import Shaping
 from rlkit.rollout.stepper import Episode, Resumed, Stepper, failure
 
 _PENDING_WAIT = 10.0  # seconds for an interrupted step to finish
@@ -42,7 +43,7 @@ class VectorStepper(Stepper):
 
     def __init__(self, env: VectorEnv, reader: Reader, *, replayable: bool) -> None:
         self._env, self._reader, self._count = env, reader, env.num_envs
-        self._mode = autoreset_mode_of(env)
+        self._mode, self._shaping = autoreset_mode_of(env), Shaping.of(env.metadata)
         self._index = np.arange(self._count, dtype=np.int64)
         self._none = np.zeros(self._count, bool)
         self._kinds = [type(layer).__name__ for layer in layers(env)]
@@ -115,6 +116,9 @@ class VectorStepper(Stepper):
                 obs, infos = self._reset_env(options={"reset_mask": done.copy()})
             self._begin(obs, infos, done)
         episodes += finished
+        if self._shaping:
+            lost = [bool(_info(last_infos, row).get(LIFE_LOST)) for row in range(self._count)]
+            self.first = self._shaping.apply(rows, np.array(lost), self.first)
         return rows if idle is None else select(rows, (~idle).nonzero()[0])
 
     def progress(self) -> list[int]:
@@ -272,7 +276,7 @@ def _info(infos: Any, row: int) -> Mapping[str, Any]:
     """What rlkit reads of one env's info, out of a list of infos or a dict of columns."""
     if isinstance(infos, list):
         return infos[row]
-    return _entries(infos, row, (MASK, *SUCCESS, "final_obs", "final_info"))
+    return _entries(infos, row, (MASK, LIFE_LOST, *SUCCESS, "final_obs", "final_info"))
 
 
 def _entries(columns: Mapping[str, Any], row: int, keys: Any) -> dict[str, Any]:

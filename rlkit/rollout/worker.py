@@ -85,7 +85,7 @@ class _Servant:
         shared.terminated[:], shared.truncated[:] = rows.terminated, rows.truncated
         if rows.next_mask is not None:
             shared.next_mask[:] = rows.next_mask
-        if episodes:
+        if 1 in stepper.first.tobytes():
             self._publish(own, stepper)
         return episodes
 

@@ -124,7 +124,7 @@ def test_what_cannot_work_is_refused_with_the_reason(env, options, message):
 
 def test_a_missing_suite_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "ale_py", None)
-    with pytest.raises(MissingExtraError, match="pip install 'ale-py'"):
+    with pytest.raises(MissingExtraError, match=r"pip install 'rlkit-core\[atari]'"):
         EnvSource("ALE/NoSuchGame-v5")
 
 
