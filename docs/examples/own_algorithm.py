@@ -42,7 +42,8 @@ class PolicyGradient(OnPolicyAgent):
     def update(self, batch: Minibatch) -> None:
         features = self.actor.features(batch.obs)
         log_prob, _ = self.distribution.score(self.policy(features), batch.action, batch.mask)
-        value_loss = (self.policy.value(features).squeeze(1) - batch.returns).square().mean()
+        value = self.actor.value(batch.obs, features).squeeze(1)
+        value_loss = (value - batch.returns).square().mean()
         loss = -(log_prob * batch.advantage).mean() + self.options.vf_coef * value_loss
         self.optimizer.minimize(loss)
         self.record(value_loss=value_loss.item())

@@ -164,9 +164,10 @@ class Assembly:
             if (find := self.slots[slot].fault) and (fault := find(module)):
                 name = module.summary().partition("(")[0]
                 raise ConfigError(f"{self.owner} cannot use {name} as its {slot}: {fault}")
-        if "planner" in modules and getattr(modules["storage"], "relabels", False):
+        storage = modules["storage"]
+        if "planner" in modules and isinstance(storage, Replay) and storage.relabels:
             raise ConfigError(
-                f"{type(modules['storage']).__name__} changes the goals of the rows that it draws, "
+                f"{type(storage).__name__} changes the goals of the rows that it draws, "
                 "but a planner would read the steps before them with the old goals. Keep just one."
             )
 

@@ -10,7 +10,7 @@ from rlkit.xplore.augmentation import Augmentation, default_augmentation
 
 #: The slots of an algorithm that holds its networks to their outputs on clean observations.
 REGULARIZED = COMPARABLE | {
-    "augmentation": Slot(Augmentation, lambda context: default_augmentation(context.obs))
+    "augmentation": Slot(Augmentation, lambda c: default_augmentation(c.obs, c.frame_stack))
 }
 
 

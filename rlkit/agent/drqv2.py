@@ -1,11 +1,14 @@
 """DrQ-v2 (Yarats et al. 2022)."""
 
+from contextlib import suppress
+
 from torch import Tensor
 
 from rlkit.agent.assembly import Slot
 from rlkit.agent.ddpg import DDPG, DDPGOptions
 from rlkit.agent.target import Target
 from rlkit.common.codec import Tree
+from rlkit.common.errors import SpaceError
 from rlkit.common.module import Context
 from rlkit.common.network import to_tensor
 from rlkit.common.options import Count, Natural, NonNegative, Rate, Scheduled, Widths
@@ -33,8 +36,10 @@ def _encoder(context: Context) -> Encoder:
 
 
 def _shift(context: Context) -> Augmentation | None:
-    usual = any(leaf.is_image for leaf in context.obs.leaves) and default_augmentation(context.obs)
-    return usual if isinstance(usual, Shift) else None
+    with suppress(SpaceError):
+        if isinstance(usual := default_augmentation(context.obs, context.frame_stack), Shift):
+            return usual
+    return None
 
 
 class DrQv2(DDPG):

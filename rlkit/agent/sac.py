@@ -65,9 +65,9 @@ class SAC(OffPolicyAgent):
 
         entropy = -log_prob.detach().mean().item()
         if ent_coef == "auto":
-            if self.options.target_entropy is None:
-                self.target_entropy = self.default_entropy(batch.mask)
-            self.alpha_optimizer.minimize(self.log_alpha * (entropy - self.target_entropy))
+            given = self.options.target_entropy
+            wanted = self.default_entropy(batch.mask) if given is None else given
+            self.alpha_optimizer.minimize(self.log_alpha * (entropy - wanted))
         self.record(
             q_loss=critic_loss.item(), policy_loss=actor_loss.item(), entropy=entropy, alpha=alpha
         )

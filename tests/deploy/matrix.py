@@ -55,9 +55,16 @@ def build(case, registry=rlkit.registry):
         return None
 
 
+def _kind_of_actor(cls):
+    """Agents that take the same heads have the same actors. tests/matrix exports every agent."""
+    return cls.slots["policy"].base, cls.slots["distribution"].base
+
+
 def every_case(registry=rlkit.registry):
-    """Each agent, encoder, planner, observation and action together."""
+    """Each kind of actor with each encoder, planner, observation and action."""
     main = {k: v for k, v in axes(registry).items() if k not in ("policy", "distribution")}
+    kinds = {_kind_of_actor(registry.get("agent", name)): name for name in main["agent"]}
+    main["agent"] = list(kinds.values())
     return [dict(zip(main, row, strict=True)) for row in itertools.product(*main.values())]
 
 
@@ -74,7 +81,9 @@ def sample(registry=rlkit.registry):
         if any(case[axis] == value for case in chosen):
             continue
         cases = [{"policy": None, "distribution": None, **c} for c in every_case(registry)]
-        cases = [case | {axis: value} for case in cases if case[axis] in (value, None)]
+        cases = [
+            case | {axis: value} for case in cases if axis == "agent" or case[axis] in (value, None)
+        ]
         rng.shuffle(cases)
         cases.sort(key=novelty, reverse=True)
         chosen += itertools.islice((case for case in cases if build(case, registry)), 1)
