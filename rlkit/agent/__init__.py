@@ -11,12 +11,15 @@ from rlkit.agent.drqv2 import DrQv2
 from rlkit.agent.echorl import EchoRL
 from rlkit.agent.impala import IMPALA
 from rlkit.agent.loading import load
+from rlkit.agent.minibatch import Minibatch
 from rlkit.agent.off_policy import OffPolicyAgent, OffPolicyOptions
-from rlkit.agent.on_policy import OFF_POLICY, Minibatch, OnPolicyAgent, OnPolicyOptions
+from rlkit.agent.on_policy import OnPolicyAgent, OnPolicyOptions
+from rlkit.agent.on_policy_slots import OFF_POLICY
 from rlkit.agent.ppg import PPG
 from rlkit.agent.ppo import PPO
 from rlkit.agent.sac import SAC
 from rlkit.agent.sac_discrete import SACDiscrete
+from rlkit.agent.slot import Slot
 from rlkit.agent.target import Target
 from rlkit.agent.td3 import TD3
 
@@ -42,6 +45,7 @@ __all__ = [
     "OnPolicyAgent",
     "OnPolicyOptions",
     "SACDiscrete",
+    "Slot",
     "Target",
     "load",
 ]

@@ -44,7 +44,10 @@ def find_targets(
     behaviour = rows.extras["log_prob"]
     value, log_prob = np.zeros(len(rows), np.float32), behaviour.copy()
     count = -(-sum(leaf.size for leaf in rows.obs) // _VALUES_AT_ONCE)
-    for chosen, obs in steps.pieces(count):
+    pieces = steps.pieces(count)
+    if "value" in rows.extras and not off_policy:  # found while acting, by these same weights
+        value, pieces = rows.extras["value"], iter(())
+    for chosen, obs in pieces:
         value[chosen] = agent.estimate_value(obs, None).cpu().numpy()
         if off_policy:
             taken: list[Any] = [rows.extras["sample"], rows.mask]

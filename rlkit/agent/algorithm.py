@@ -9,10 +9,11 @@ import torch
 from torch import Tensor, nn
 
 from rlkit.agent.acting import Acting
-from rlkit.agent.assembly import Assembly, Slot
+from rlkit.agent.assembly import Assembly
 from rlkit.agent.curiosity import Curiosity
 from rlkit.agent.modes import Modes
 from rlkit.agent.options import AgentOptions
+from rlkit.agent.slot import Slot
 from rlkit.agent.target import Target
 from rlkit.common.codec import Leaves, Tree
 from rlkit.common.errors import ConfigError

@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -12,6 +12,7 @@ import torch
 from torch import nn
 from torch.utils.weak import WeakIdKeyDictionary
 
+from rlkit.agent.slot import Slot
 from rlkit.common.errors import ConfigError, RlkitWarning, SpaceError, suggest
 from rlkit.common.module import Context, Module
 from rlkit.common.network import Network
@@ -25,25 +26,6 @@ from rlkit.xplore.reward import IntrinsicReward
 
 #: The modules and parameters that some agent holds, each with that agent's clock.
 _HELD = WeakIdKeyDictionary()
-
-
-@dataclass(frozen=True)
-class Slot:
-    """What an algorithm takes in one slot: a class, and what to make if none is given."""
-
-    base: type[Module]
-    default: Callable[[Context], Module] | None = None  # None makes `base` itself
-    optional: bool = False  # it may be empty, and without a `default` it starts so
-    also: type[Module] | None = None  # another class that fits
-    fault: Callable[[Any], str | None] | None = (
-        None  # why a built module will not do, and what will
-    )
-
-    def make_default(self, context: Context) -> Module | None:
-        return self.default(context) if self.default else None if self.optional else self.base()
-
-    def takes(self, cls: Any) -> bool:
-        return isinstance(cls, type) and issubclass(cls, (self.base, self.also or self.base))
 
 
 @dataclass(frozen=True)
@@ -200,22 +182,8 @@ class Assembly:
         elif slot == "encoder" and isinstance(given, nn.Module) and not isinstance(given, Module):
             given = TorchEncoder(given)
         if not self.slots[slot].takes(type(given)):
-            raise ConfigError(self._misfit(slot, given))
+            raise ConfigError(self.slots[slot].misfit(self.owner, slot, given))
         return given
-
-    def _misfit(self, slot: str, given: Any) -> str:
-        if isinstance(given, type):
-            return f"{slot} takes an instance, but got the class. Write {given.__name__}()."
-        if isinstance(given, Module) and given.kind != slot:
-            return f"{type(given).__name__} goes in the {given.kind} slot, but was given as {slot}."
-        wanted = self.slots[slot]
-        fitting = [e.name for e in registry.entries(slot) if _fits(e.load, wanted)]
-        types = " or ".join(cls.__name__ for cls in (wanted.base, wanted.also) if cls)
-        found = type(given).__name__ if isinstance(given, Module) else repr(given)
-        return (
-            f"{self.owner} cannot use {found} as its {slot}, which must be of type "
-            f"{types}. Choose from: {', '.join(fitting)}."
-        )
 
     def _network(self, module: Network, context: Context) -> Network:
         """Builds a new network, or checks a built one and keeps its weights."""
@@ -299,10 +267,3 @@ def _parts(module: Module) -> list[Any]:
 def _sizes(context: Context) -> str:
     features = f", {context.feature_dim} features" if context.feature_dim else ""
     return f"observations {context.obs}{features} and actions {context.action}"
-
-
-def _fits(load: Callable[[], Any], slot: Slot) -> bool:
-    try:
-        return slot.takes(load())
-    except ConfigError:
-        return False

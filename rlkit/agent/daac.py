@@ -2,7 +2,9 @@
 
 from torch import Tensor
 
-from rlkit.agent.on_policy import DECOUPLED, OFF_POLICY, Minibatch, OnPolicyAgent, Phase
+from rlkit.agent.minibatch import Minibatch, Phase
+from rlkit.agent.on_policy import OnPolicyAgent
+from rlkit.agent.on_policy_slots import DECOUPLED, OFF_POLICY
 from rlkit.agent.ppo import GradientOptions
 from rlkit.common.network import Tensors
 from rlkit.common.options import Count, NonNegative, Scheduled, Widths
@@ -53,8 +55,10 @@ class DAAC(OnPolicyAgent):
         advantage = batch.advantage
         if options.normalize_advantage:
             advantage = standardized(advantage, batch.policy_weight)
+        log_prob, entropy = self.distribution.score(params, batch.action, batch.mask)
         loss, stats = ppo_loss(
-            *self.distribution.score(params, batch.action, batch.mask),
+            log_prob,
+            entropy,
             self.advantage_head(tensors.join([features, action])),
             batch.log_prob,
             advantage,

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from rlkit.agent.assembly import Slot
 from rlkit.agent.off_policy import OffPolicyAgent, OffPolicyOptions
+from rlkit.agent.slot import Slot
 from rlkit.agent.target import Target
 from rlkit.common.batch import Batch
 from rlkit.common.codec import Tree
@@ -42,9 +42,9 @@ class DDPG(OffPolicyAgent):
         self.critic_optimizer.minimize(loss)
         self.record(q_loss=loss.item())
 
-        if (loss := self.policy_loss(features.detach())) is not None:
-            self.actor_optimizer.minimize(loss)
-            self.record(policy_loss=loss.item())
+        if (actor_loss := self.policy_loss(features.detach())) is not None:
+            self.actor_optimizer.minimize(actor_loss)
+            self.record(policy_loss=actor_loss.item())
         return error
 
     def make_target(self) -> Target:

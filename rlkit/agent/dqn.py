@@ -2,8 +2,8 @@
 
 from torch import Tensor
 
-from rlkit.agent.assembly import Slot
 from rlkit.agent.off_policy import OffPolicyAgent, OffPolicyOptions
+from rlkit.agent.slot import Slot
 from rlkit.agent.target import Target
 from rlkit.common.batch import Batch
 from rlkit.common.codec import Tree

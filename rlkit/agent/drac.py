@@ -2,16 +2,11 @@
 
 from torch import Tensor
 
-from rlkit.agent.assembly import Slot
-from rlkit.agent.on_policy import COMPARABLE, Minibatch, OnPolicyAgent
+from rlkit.agent.minibatch import Minibatch
+from rlkit.agent.on_policy import OnPolicyAgent
+from rlkit.agent.on_policy_slots import REGULARIZED
 from rlkit.agent.ppo import PPO, PPOOptions
 from rlkit.common.options import Scheduled
-from rlkit.xplore.augmentation import Augmentation, default_augmentation
-
-#: The slots of an algorithm that holds its networks to their outputs on clean observations.
-REGULARIZED = COMPARABLE | {
-    "augmentation": Slot(Augmentation, lambda c: default_augmentation(c.obs, c.frame_stack))
-}
 
 
 class DrACOptions(PPOOptions):

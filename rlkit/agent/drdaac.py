@@ -3,8 +3,9 @@
 from torch import Tensor
 
 from rlkit.agent.daac import DAAC, DAACOptions
-from rlkit.agent.drac import REGULARIZED, policy_gap, value_gap
-from rlkit.agent.on_policy import Minibatch
+from rlkit.agent.drac import policy_gap, value_gap
+from rlkit.agent.minibatch import Minibatch
+from rlkit.agent.on_policy_slots import REGULARIZED
 from rlkit.common.options import Scheduled
 
 

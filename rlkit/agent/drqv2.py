@@ -4,8 +4,8 @@ from contextlib import suppress
 
 from torch import Tensor
 
-from rlkit.agent.assembly import Slot
 from rlkit.agent.ddpg import DDPG, DDPGOptions
+from rlkit.agent.slot import Slot
 from rlkit.agent.target import Target
 from rlkit.common.codec import Tree
 from rlkit.common.errors import SpaceError

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlkit.agent.assembly import Slot
 from rlkit.agent.base import Agent
 from rlkit.agent.options import AgentOptions
+from rlkit.agent.slot import Slot
 from rlkit.agent.target import Target
 from rlkit.agent.windows import add_histories, rescore
 from rlkit.common.batch import Batch

@@ -1,32 +1,33 @@
 """What on-policy algorithms share: a rollout, its advantages, and epochs of minibatches."""
 
 import warnings
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from torch import Tensor
 
 from rlkit.agent.advantages import find_targets
-from rlkit.agent.assembly import Slot
 from rlkit.agent.base import Agent
+from rlkit.agent.minibatch import Minibatch, Phase
+from rlkit.agent.on_policy_slots import ON_POLICY
 from rlkit.agent.options import AgentOptions
 from rlkit.agent.rehearsal import Lesson, Rehearsal
 from rlkit.agent.sequences import Sequences, Steps
 from rlkit.agent.windows import rescore
 from rlkit.common.codec import Leaves, Tree
 from rlkit.common.errors import ConfigError, RlkitWarning
+from rlkit.common.network import to_tensor
 from rlkit.common.options import Count, Fraction, Positive
 from rlkit.common.transitions import Transitions
+from rlkit.kernels.autograd import no_grad
 from rlkit.rollout.collector import Explore
-from rlkit.xploit.encoder import Encoder, learned_encoder
+from rlkit.xploit.encoder.cnn import CnnEncoder
 from rlkit.xploit.memory import Memory
 from rlkit.xploit.pilot import Pilot
-from rlkit.xploit.policy import ActorCritic, DecoupledActorCritic
+from rlkit.xploit.policy import ActorCritic
 from rlkit.xploit.storage import Replay
 from rlkit.xploit.storage.rollout import RolloutStorage, successors
-from rlkit.xplore.distribution import Stochastic, default_distribution
 
 
 class OnPolicyOptions(AgentOptions):
@@ -39,32 +40,6 @@ class OnPolicyOptions(AgentOptions):
     replay_ratio: Positive = 1.0  # replayed rows for each fresh one
     replay_length: Count = 16  # the most steps in a replayed sequence
     max_lag: Count = 8  # rows from more rollouts ago do not train the policy; for a scheduler too
-
-
-@dataclass(slots=True)
-class Minibatch:
-    """Rows of a rollout. `obs` is raw, and `action` is in policy units, before any clipping.
-
-    Rows that an older policy chose come with weights, to multiply each row's loss by. Otherwise
-    the weights are None.
-    """
-
-    obs: Tree  # for `actor.features`
-    action: Tensor
-    log_prob: Tensor  # of the action, under the policy as it was when this round of epochs began
-    advantage: Tensor
-    returns: Tensor  # the critic's target
-    mask: Tensor | None = None
-    weight: Tensor | None = None
-    policy_weight: Tensor | None = None  # in place of `weight`, for the policy gradient
-
-    def mean(self, losses: Tensor) -> Tensor:
-        """The weighted mean of each row's loss."""
-        return (losses if self.weight is None else self.weight * losses).mean()
-
-
-#: A function that takes one gradient step, and how many epochs of minibatches it gets.
-Phase = tuple[Callable[[Minibatch], None], int]
 
 
 class OnPolicyAgent(Agent):
@@ -80,11 +55,7 @@ class OnPolicyAgent(Agent):
     _was_off_policy = False  # whether it has ever had a replay or a scheduler
     _carried: Memory | None  # each env's memory where the rollout began
     _version: np.ndarray  # how many rollouts the policy has learned from, once for each env
-    slots = {slot: kind for slot, kind in Agent.slots.items() if slot != "scheduler"} | {
-        "policy": Slot(ActorCritic),
-        "distribution": Slot(Stochastic, lambda context: default_distribution(context.action)),
-        "storage": Slot(RolloutStorage),
-    }
+    slots = ON_POLICY
 
     def update(self, batch: Minibatch) -> None:
         """Takes one gradient step."""
@@ -135,17 +106,31 @@ class OnPolicyAgent(Agent):
             warnings.warn(fault, RlkitWarning, stacklevel=3)
 
     def explorer(self) -> Explore:
-        actor, act = self.actor, Pilot(self.actor, self._memory).act
-        noise = self._noise.draw
+        actor, pilot = self.actor, Pilot(self.actor, self._memory)
+        act, noise, keeps_value = pilot.act, self._noise.draw, self._keeps_value()
 
         def explore(obs: Leaves, mask: Any, first: np.ndarray, env: Any = None) -> Any:
             if mask is not None:
                 actor.masked = True
             action, sample, log_prob = act(obs, noise(first, env), mask, first, env)
             version = self._version if env is None else self._version[: len(env)]
-            return action, {"sample": sample, "log_prob": log_prob, "version": version}
+            extras = {"sample": sample, "log_prob": log_prob, "version": version}
+            if keeps_value:
+                with no_grad():
+                    value = self.policy.value(to_tensor(pilot.features, self.device))
+                extras["value"] = value.cpu().numpy()[:, 0]
+            return action, extras
 
         return explore
+
+    def _keeps_value(self) -> bool:
+        """Whether to find values while acting, which spares a second pass through a CNN."""
+        return (
+            any(isinstance(part, CnnEncoder) for part in self.encoder.modules())
+            and self.planner is None
+            and type(self.policy) is ActorCritic
+            and type(self).estimate_value is OnPolicyAgent.estimate_value
+        )
 
     def absorb(self, transitions: Transitions) -> None:
         if self._rollout is not self._storage:
@@ -254,31 +239,3 @@ class OnPolicyAgent(Agent):
             self._carried.load_state_dict(state["carried"])
         if self._rollout is not self._storage:
             self._rollout.load_state_dict(state["rollout"])
-
-
-#: The slots of an algorithm that can learn from rows that an older policy chose.
-OFF_POLICY = {
-    "storage": Slot(RolloutStorage, also=Replay),
-    "scheduler": Agent.slots["scheduler"],
-}
-
-
-def _lacks_weights(encoder: Encoder) -> str | None:
-    if not list(encoder.parameters()):
-        return "its auxiliary loss trains the encoder, and this has no weights. Use MlpEncoder."
-    return None
-
-
-def _lacks_kl(distribution: Stochastic) -> str | None:
-    if type(distribution).kl is Stochastic.kl:
-        return "it compares policies, and this has no `statistics` and `kl`. Add them."
-    return None
-
-
-#: Those of an algorithm whose critic has its own encoder, and whose actor's has an auxiliary loss.
-DECOUPLED = {
-    "encoder": Slot(Encoder, lambda context: learned_encoder(context.obs), fault=_lacks_weights),
-    "policy": Slot(DecoupledActorCritic),
-}
-#: Those of an algorithm that needs the divergence between two policies.
-COMPARABLE = {"distribution": replace(OnPolicyAgent.slots["distribution"], fault=_lacks_kl)}

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rlkit.agent.archive import Archive, Review
-from rlkit.agent.on_policy import COMPARABLE, DECOUPLED
+from rlkit.agent.on_policy_slots import COMPARABLE, DECOUPLED
 from rlkit.agent.ppo import PPO, PPOOptions
 from rlkit.common.options import Count, NonNegative, Widths
 from rlkit.common.transitions import Transitions

@@ -2,7 +2,9 @@
 
 from torch import Tensor
 
-from rlkit.agent.on_policy import OFF_POLICY, Minibatch, OnPolicyAgent, OnPolicyOptions
+from rlkit.agent.minibatch import Minibatch
+from rlkit.agent.on_policy import OnPolicyAgent, OnPolicyOptions
+from rlkit.agent.on_policy_slots import OFF_POLICY
 from rlkit.common.options import NonNegative, Positive, Scheduled
 from rlkit.kernels.losses import ppo_loss
 from rlkit.kernels.mlp import Activation

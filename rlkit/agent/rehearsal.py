@@ -71,6 +71,7 @@ class Rehearsal:
         ones = np.ones(len(fresh), np.float32)
         replayed = curiosity.recall(runs) if curiosity else runs.rows
         replayed = replace(replayed, env=run + replay.context.num_envs)
+        fresh = replace(fresh, extras={name: fresh.extras[name] for name in replayed.extras})
         return Lesson(
             Transitions.concatenate([fresh, replayed]),
             np.append(np.zeros(len(fresh), bool), lead_in),

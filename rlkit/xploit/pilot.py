@@ -21,6 +21,8 @@ class Pilot:
     with a planner.
     """
 
+    features: np.ndarray  # what the heads saw at the latest step
+
     def __init__(self, actor: Actor, memory: Memory | None = None) -> None:
         self._actor, self.memory, self._decode = actor, memory, actor.action_codec.decode
         self._find_kernels()
@@ -59,6 +61,7 @@ class Pilot:
             state = memory.read(rows, first)
             plan, state = self._plan(np.concatenate([features, state.pop("action")], 1), state)
             features = np.concatenate([features, plan], 1)
+        self.features = features
         if self._head and self._choose:
             params = self._head(features)
             try:

@@ -200,3 +200,17 @@ def test_statistics_count_real_steps_only_in_every_autoreset_mode(cls, mode):
     moments = agent.actor.inputs.moments["obs"]
     assert (metrics["episode_return"], metrics["episode_length"], moments.count) == (3, 3, 48)
     np.testing.assert_allclose([moments.mean[0], moments.var[0]], [np.mean(seen), np.var(seen)])
+
+
+@pytest.mark.parametrize("more", [{}, {"storage": "uniform"}, {"num_rounds": 2}])
+def test_values_found_while_acting_on_pixels_equal_those_of_a_second_pass(more):
+    class TwoPasses(Recording):
+        def estimate_value(self, obs, mask):
+            return super().estimate_value(obs, mask)
+
+    def targets(cls):
+        agent = small(cls, Spaces(spaces.Box(0, 255, (1, 36, 36), np.uint8)), **more)
+        agent.train(16)
+        return torch.cat([torch.stack([b.advantage, b.returns], 1) for b, _ in agent.seen])
+
+    torch.testing.assert_close(targets(Recording), targets(TwoPasses), atol=1e-4, rtol=1e-4)
