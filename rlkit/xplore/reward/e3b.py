@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from rlkit.common.module import Context
-from rlkit.common.options import Positive
+from rlkit.common.options import Count, Positive, Scheduled
 from rlkit.common.transitions import Transitions
 from rlkit.xplore.reward.dynamics import InverseDynamicsReward
 from rlkit.xplore.reward.episodes import Episodes
@@ -19,7 +19,11 @@ class E3B(InverseDynamicsReward):
 
     note_width = 1
 
-    ridge: Positive = 0.1
+    # The inverse model needs only a few directions of φ. A wide φ that learns slowly keeps the
+    # others, and a small ridge lets them count.
+    latent_dim: Count = 64
+    lr: Scheduled = 1e-4
+    ridge: Positive = 1e-3
 
     def setup(self, context: Context) -> None:
         super().setup(context)

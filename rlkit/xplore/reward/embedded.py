@@ -103,7 +103,7 @@ class LearnedReward(EmbeddedReward):
 
     def actions(self, rows: Transitions) -> Tensor:
         """The rows' actions, with choices one-hot."""
-        features = np.require(self.action_features(rows.action), None, "CW")
+        features = np.require(self.action_features(rows.action), None, ("C", "W"))
         return to_tensor(features, self.context.device)
 
     def embed_both(self, rows: Transitions) -> tuple[Tensor, Tensor]:

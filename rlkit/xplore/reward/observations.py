@@ -43,7 +43,7 @@ class Observations:
                 x /= np.sqrt(moments.var + 1e-8, dtype=np.float32)
                 floats.append(to_tensor(x.clip(-_CLIP, _CLIP, out=x), self._device))
             else:
-                floats.append(convert(to_tensor(np.require(leaf, None, "CW"), self._device)))
+                floats.append(convert(to_tensor(np.require(leaf, None, ("C", "W")), self._device)))
         return self._codec.unflatten(floats)
 
     def observe(self, leaves: Leaves) -> None:

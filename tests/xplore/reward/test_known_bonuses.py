@@ -129,7 +129,7 @@ def test_e3b_agrees_with_inverting_the_covariance_at_each_step(scale):
         phi[t] @ np.linalg.inv(0.1 * np.eye(2) + phi[:t].T @ phi[:t]) @ phi[t]
         for t in range(1, 300)
     ]
-    assert bonus(bare(E3B), walk(*states)) == approx(expected, rel=1e-4)
+    assert bonus(bare(E3B, ridge=0.1), walk(*states)) == approx(expected, rel=1e-4)
 
 
 def test_pseudo_counts_follow_the_kernel_of_the_nearest_states():
