@@ -1,5 +1,6 @@
 """The side of an agent that an algorithm sees: what it fills in, and what it can use."""
 
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, ClassVar
@@ -16,7 +17,7 @@ from rlkit.agent.options import AgentOptions
 from rlkit.agent.slot import Slot
 from rlkit.agent.target import Target
 from rlkit.common.codec import Leaves, Tree
-from rlkit.common.errors import ConfigError
+from rlkit.common.errors import ConfigError, RlkitWarning
 from rlkit.common.module import Clock
 from rlkit.common.network import to_tensor
 from rlkit.common.schedules import Schedule, value_at
@@ -111,6 +112,13 @@ class Algorithm:
             raise ConfigError(
                 "pretraining=True learns from a reward module, but none is set. Give one, such as "
                 "reward='re3'."
+            )
+        if isinstance(lr := self.options.lr, Schedule) and self.clock.steps and not self.now(lr):
+            warnings.warn(
+                f"lr's schedule reached 0 at step {lr.steps:,}, so these steps teach nothing. "
+                "Start a new run from these weights with finetune(), or `rlkit train --from`.",
+                RlkitWarning,
+                stacklevel=3,
             )
 
     def explorer(self) -> Explore:

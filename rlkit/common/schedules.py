@@ -68,7 +68,9 @@ class Exponential(Schedule):
 
 
 _SCHEDULES = {"linear": Linear, "cosine": Cosine, "exponential": Exponential}
-_CALL = re.compile(r"\s*(\w+)\(([^,]+),([^,]+),\s*(?:steps\s*=)?([^,]+)\)\s*")
+_CALL = re.compile(
+    r"\s*(\w+)\(\s*(?:start\s*=)?([^,]+),\s*(?:end\s*=)?([^,]+),\s*(?:steps\s*=)?([^,]+)\)\s*"
+)
 
 
 def value_at(value: float | Schedule, step: int) -> float:
@@ -77,7 +79,7 @@ def value_at(value: float | Schedule, step: int) -> float:
 
 
 def parse_schedule(given: str | Mapping[str, Any]) -> Schedule | None:
-    """Reads `linear(1e-3, 0, steps=1e5)` or what `to_json` gives. None if it is neither."""
+    """Reads `linear(1e-3, 0, steps=1e5)`, a repr, or what `to_json` gives. Else None."""
     if isinstance(given, Mapping):
         if set(given) != {"schedule", "start", "end", "steps"}:
             return None

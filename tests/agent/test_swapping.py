@@ -109,7 +109,7 @@ def test_a_swap_rebuilds_only_what_depends_on_it():
     [
         (DQN, {"storage": "prioritized", "encoder": MnihCnnEncoder()}, "needs an image"),
         (DQN, {"encoder": "mlp", "storage": UniformReplay(n_step=5)}, "n_step=5.*n_step=2"),
-        (DQN, {"storage": "rollout"}, "Choose from: hot_cold, prioritized, uniform"),
+        (DQN, {"storage": "rollout"}, "Choose from: hindsight, hot_cold, prioritized, uniform"),
         (DQN, {"storage": "hot_colt"}, "Did you mean 'hot_cold'"),
         (DQN, {"storage": HotColdReplay}, r"Write HotColdReplay\(\)"),
         (DQN, {"storage": None}, "cannot use None"),
@@ -118,7 +118,7 @@ def test_a_swap_rebuilds_only_what_depends_on_it():
         (PPO, {"policy": "q_network"}, "Choose from: actor_critic"),
         (PPO, {"policy": ActorCritic(hidden=(4,))}, "Give it in one place"),
         (PPO, {"distribution": "diagonal_gaussian"}, "needs Box actions"),
-        (PPO, {"augmentation": nn.Identity()}, "would be ignored"),
+        (PPO, {"augmentation": nn.Identity()}, "must be of type Augmentation"),
         (PPO, {"encoder": nn.Linear(4, 8).double().requires_grad_()}, "cannot encode"),
     ],
 )

@@ -325,3 +325,10 @@ class _Sb3Style(rlkit.Callback):
 def test_a_habit_from_another_library_gets_rlkits_way(habit, answer):
     with pytest.raises(rlkit.RlkitError, match=answer):
         habit(small(DQN))
+
+
+def test_training_on_after_lr_has_reached_zero_draws_a_warning():
+    agent = small(PPO, lr=rlkit.Linear(1e-3, 0, steps=8))
+    agent.train(8)
+    with pytest.warns(rlkit.RlkitWarning, match="reached 0 at step 8"):
+        agent.train(8)

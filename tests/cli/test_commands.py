@@ -17,7 +17,7 @@ from rlkit.agent import PPO
 from rlkit.run.folder import read_metrics
 from tests.envs import Counter
 
-SMALL = "--set num_envs=2 --set num_steps=8 --set batch_size=16 --set hidden=8"
+SMALL = "--set num_envs=2 --set num_steps=8 --set batch_size=16 --set hidden=8 --no-recipe"
 
 # An env in the working directory, which sends its process a signal at step 39 of all copies.
 LOCAL_ENV = """

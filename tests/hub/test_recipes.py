@@ -7,6 +7,7 @@ import pytest
 
 from rlkit import Linear, hub
 from rlkit.common.errors import ConfigError
+from rlkit.common.slots import SLOTS
 
 LIGHT = [r for r in hub.recipes() if "/" not in r.env and not r.env.startswith("Hopper")]
 
@@ -23,9 +24,15 @@ def test_a_recipe_builds_its_agent(recipe):
         assert agent.seed == 3
 
 
+def test_every_recipe_names_its_modules_so_that_another_can_replace_them():
+    tables = [r.arguments[slot] for r in hub.recipes() for slot in SLOTS if slot in r.arguments]
+    assert tables
+    assert [t for t in tables if isinstance(t, dict) and "name" not in t] == []
+
+
 def test_a_tasks_own_recipe_beats_its_suites():
     assert hub.recipe("DrQv2", "dmc/walker_walk").arguments["n_step"] == 1
-    assert hub.recipe("drqv2", "dmc/humanoid_run").arguments["policy"] == {"bottleneck": 100}
+    assert hub.recipe("drqv2", "dmc/humanoid_run").arguments["policy"]["bottleneck"] == 100
     other = hub.recipe("drqv2", "dmc/cheetah_run")
     assert (other.env, set(other.arguments)) == ("dmc/cheetah_run", {"distribution"})
     assert "not trained to the end" in str(other)
