@@ -4,6 +4,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 BARE := build/bare/bin/python
 BARE_PIP := $(BARE) -m pip install --quiet --constraint constraints.txt
+ROBOSUITE := build/robosuite/bin/python
 NATIVE := $(shell find rlkit_native -type f)
 CXX_FILES := $(filter %.cpp %.h %.hpp,$(NATIVE) $(shell find deploy -type f))
 # TensorRT-RTX builds engines without a GPU.
@@ -13,7 +14,7 @@ COMMIT = $(shell git describe --always --dirty)
 
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test test-matrix test-runner lint format wheel-smoke setup clean
+.PHONY: demo test test-matrix test-runner test-extras test-robosuite lint format wheel-smoke setup clean
 .PHONY: bench learning echorl asynchronous deployment
 
 demo: setup
@@ -30,6 +31,15 @@ test-runner: setup
 	deploy/build.sh
 	RLKIT_RUNNER=$(CURDIR)/build/runner/install/bin/rlkit-run \
 		$(BIN)/python -m pytest -q tests/deploy/test_runner.py
+
+test-extras: .venv/.extras
+	.ci/system-packages libegl1 libgl1-mesa-dri libosmesa6 libqt5gui5
+	$(BIN)/python -m pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile tests/extras
+
+# It runs on the kernels' references, to spare a second build of the extension.
+test-robosuite: build/robosuite/.installed
+	.ci/system-packages libegl1 libgl1 libgl1-mesa-dri
+	RLKIT_NATIVE=0 $(ROBOSUITE) -m pytest -q tests/extras/robosuite
 
 lint: setup
 	$(BIN)/ruff check .
@@ -86,6 +96,20 @@ setup: .venv/.installed
 
 .venv/.bench: .venv/.installed
 	$(PIP) --no-build-isolation --config-settings build-dir=build/native --editable ".[bench]"
+	touch $@
+
+.venv/.extras: .venv/.installed
+	$(PIP) --no-build-isolation --config-settings build-dir=build/native \
+		--editable ".[atari,bullet,dmc,envpool,procgen]"
+	touch $@
+
+# robosuite needs older versions of these two than the constraints give.
+build/robosuite/.installed: constraints.txt pyproject.toml
+	test -x $(ROBOSUITE) || $(PYTHON) -m venv build/robosuite
+	grep -vE '^(mujoco|numpy)==' constraints.txt >build/robosuite/constraints.txt
+	$(ROBOSUITE) -m pip install --quiet --constraint build/robosuite/constraints.txt \
+		--config-settings wheel.cmake=false --editable ".[robosuite,video]" robosuite==1.5.2 \
+		hypothesis psutil pytest
 	touch $@
 
 clean:

@@ -18,7 +18,7 @@ from rlkit.env.suite import RenderMode, SuiteEnvs, checked, suite_envs, with_see
 
 _STICKY = 0.25  # the chance that a frame repeats the last action, from Machado et al. 2018
 _FRAMES = 108_000  # half an hour of play
-_SCREEN = {"img_height": 210, "img_width": 160, "grayscale": False, "stack_num": 1}
+_SCREEN: dict[str, Any] = {"img_height": 210, "img_width": 160, "grayscale": False, "stack_num": 1}
 
 
 def make_atari_env(

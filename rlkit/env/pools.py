@@ -73,7 +73,7 @@ class Pool(ABC):
         seeds = [derive_seed(self.seeds[r]) if d else None for r, d in zip(rows, due, strict=True)]
         self._begin(rows, seeds)
 
-    def step(self, actions: np.ndarray) -> tuple[Any, *tuple[np.ndarray, ...]]:
+    def step(self, actions: np.ndarray) -> tuple[Any, ...]:
         """The results, and then which envs lost a life that was not their last."""
         lives = self._lives
         self._actions.append(actions.copy())

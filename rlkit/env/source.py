@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import sys
 import weakref
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any
@@ -26,6 +27,7 @@ from rlkit.env.layers import (
 from rlkit.env.makers import Maker, check_env, find_creator
 from rlkit.env.masks import mask_method
 from rlkit.env.normalizers import freeze_statistics, normalized_alike, normalizers_in
+from rlkit.env.opengl import choose_backend
 from rlkit.env.pools import Pool, PoolEnv
 from rlkit.env.suite import SuiteEnvs
 from rlkit.env.wrappers import Wrapping, parse_wrappers
@@ -116,6 +118,8 @@ class EnvSource:
     def fresh(self, render_mode: str | None = None) -> gym.Env:
         """A new env like these that shares nothing with them. The caller closes it."""
         in_use = self._taken + self._envs
+        if render_mode and "mujoco" in sys.modules:
+            choose_backend()
         if self.vector is not None:
             env = copy_sub_env(self.vector)
         elif self.maker is None:
