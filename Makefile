@@ -15,7 +15,7 @@ COMMIT = $(shell git describe --always --dirty)
 export ORT_DISABLE_TELEMETRY := 1
 
 .PHONY: demo test test-matrix test-runner test-extras test-robosuite lint format wheel-smoke setup clean
-.PHONY: bench learning echorl asynchronous deployment
+.PHONY: bench learning scores exploration echorl asynchronous deployment
 
 demo: setup
 	$(BIN)/python docs/examples/demo.py runs/demo
@@ -24,7 +24,8 @@ test: setup
 	$(BIN)/python -m pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
 
 test-matrix: setup
-	RLKIT_MATRIX=all $(BIN)/python -m pytest -q --numprocesses auto tests/deploy/test_matrix.py
+	RLKIT_MATRIX=all $(BIN)/python -m pytest -q --numprocesses auto \
+		tests/matrix tests/deploy/test_matrix.py
 
 # Needs micromamba, for ONNX Runtime's C++ library.
 test-runner: setup
@@ -60,10 +61,17 @@ bench: .venv/.bench
 	$(BIN)/python hub/benchmarks/speed.py
 	$(BIN)/python hub/benchmarks/latency.py
 	$(BIN)/python hub/benchmarks/replay.py
+	$(BIN)/python hub/benchmarks/pixels.py
 	$(BIN)/python hub/benchmarks/hot_cold.py
 
 learning: setup
 	$(BIN)/python hub/benchmarks/learning.py --results runs/learning-$(COMMIT).jsonl
+
+scores: .venv/.bench
+	$(BIN)/python hub/benchmarks/scores.py --peer --results runs/scores-$(COMMIT).jsonl
+
+exploration: setup
+	$(BIN)/python hub/benchmarks/exploration.py --results runs/exploration-$(COMMIT).jsonl
 
 echorl: .venv/.bench
 	$(BIN)/python hub/benchmarks/echorl.py --results runs/echorl-$(COMMIT).jsonl

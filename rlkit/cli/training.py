@@ -29,7 +29,7 @@ DEFAULT_STEPS = 100_000
 
 def train(
     name: Annotated[str, typer.Argument(metavar="AGENT", help="Such as ppo, dqn or sac.")],
-    env: Annotated[str, typer.Argument(metavar="ENV", help="A Gymnasium id, such as CartPole-v1.")],
+    env: Annotated[str, typer.Argument(metavar="ENV", help="Such as CartPole-v1 or ALE/Pong-v5.")],
     steps: Annotated[
         str | None,
         typer.Option(
