@@ -15,7 +15,7 @@ if __name__ == "__main__":
     env = make_dmc_env(env_id="cartpole_balance", device=device)
     eval_env = make_dmc_env(env_id="cartpole_balance", device=device)
     agent = DrQv2(env=env, eval_env=eval_env, device=device, tag="drqv2_dmc_pixel")
-    agent.train(num_train_steps=steps)
+    agent.train(num_train_steps=steps, log_interval=1000)
     print(type(agent.encoder).__name__, agent.eval(num_eval_episodes=1))
 
     agent.set(encoder=MnihCnnEncoder(observation_space=env.observation_space, feature_dim=512))

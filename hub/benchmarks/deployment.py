@@ -62,7 +62,8 @@ def measure(name: str, bare: str, folder: Path) -> bool:
 
     if not (folder / name).exists():
         sets = [word for x in (*case.options, case.wrappers) if x for word in ("--set", x)]
-        words = ["train", "ppo", case.env, "--steps", str(case.steps), "--out", name, *sets]
+        words = ["train", "ppo", case.env, "--steps", str(case.steps), "--out", name]
+        words += ["--no-recipe", *sets]
         rlkit(sys.executable, folder, *words)
     agent = ask(sys.executable, "eval", name, *EPISODES, *case.env_flags())
     print(f"| {name} | agent | | | | {agent['mean_return']:.4g} | | |", flush=True)

@@ -12,6 +12,12 @@ from torch import nn
 
 #: `envs` and `normalize` shape the env. All else goes to the algorithm.
 SETTINGS: dict[tuple[str, str], dict[str, Any]] = {
+    ("a2c", "LunarLander-v3"): {
+        "envs": 8,
+        "gamma": 0.995,
+        "learning_rate": lambda left: 8.3e-4 * left,
+        "ent_coef": 1e-5,
+    },
     ("ppo", "Hopper-v5"): {
         "normalize": True,
         "n_steps": 512,

@@ -27,7 +27,7 @@ class A2C(OnPolicyAgent):
     slots = OnPolicyAgent.slots | OFF_POLICY
 
     def setup(self) -> None:
-        self.optimizer = self.adam(self.actor, betas=(0.0, 0.99), eps=1e-5)  # this is RMSprop
+        self.optimizer = self.adam(self.actor, betas=(0.0, 0.99))  # this is RMSprop
 
     def update(self, batch: Minibatch) -> None:
         options, features = self.options, self.actor.features(batch.obs)

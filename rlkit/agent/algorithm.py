@@ -87,6 +87,7 @@ class Algorithm:
     pretraining: bool
     rng: np.random.Generator  # for the algorithm's own draws
     _curiosity: Curiosity | None = None
+    _fine_tuned = False
     _assembly: Assembly
     _modes: Modes
     _stats: Stats
@@ -113,13 +114,6 @@ class Algorithm:
                 "pretraining=True learns from a reward module, but none is set. Give one, such as "
                 "reward='re3'."
             )
-        if isinstance(lr := self.options.lr, Schedule) and self.clock.steps and not self.now(lr):
-            warnings.warn(
-                f"lr's schedule reached 0 at step {lr.steps:,}, so these steps teach nothing. "
-                "Start a new run from these weights with finetune(), or `rlkit train --from`.",
-                RlkitWarning,
-                stacklevel=3,
-            )
 
     def explorer(self) -> Explore:
         """The function that chooses actions during one `train` call."""
@@ -140,11 +134,12 @@ class Algorithm:
     # What an algorithm can use.
 
     def adam(self, *parts: nn.Module | nn.Parameter, **options: Any) -> Adam:
-        """An optimiser for `parts`, by default with the agent's `lr` and `max_grad_norm`.
+        """An optimiser for `parts`, by default with the agent's options.
 
         The one that trains the planner adds the planner's own loss to each that it minimises.
         """
         options = {"lr": self.options.lr, "max_grad_norm": self.options.max_grad_norm, **options}
+        options.setdefault("eps", self.options.adam_eps)
         optimizer = Adam(parts, clock=self.clock, **options)
         if self.actor.planner is not None and optimizer.holds(self.actor.planner):
             optimizer.extra_loss = self.actor.trace.take_loss
@@ -211,6 +206,20 @@ class Algorithm:
             rng = np.random.default_rng(derive_seed(self.seed, "act"))
             self._acting: Acting = Acting(self.actor, rng if afresh else self._acting.rng)
             self._memory = Memory(self.actor, self.num_envs) if self.actor.planner else None
+
+    def _warn_of_idling(self, steps: int) -> None:
+        lr = self.options.lr
+        if not isinstance(lr, Schedule) or lr.end:
+            return
+        idle = self.clock.steps + steps - max(lr.steps, self.clock.steps)
+        if idle > min(steps // 100, lr.steps // 100):  # not for a budget that is only rounded up
+            warnings.warn(
+                f"lr's schedule reaches 0 at step {lr.steps:,}, so {idle:,} of these {steps:,} "
+                "steps teach nothing. Give it a longer horizon. To go on from a finished run, use "
+                "finetune(lr=...) or `rlkit train --from`.",
+                RlkitWarning,
+                stacklevel=3,
+            )
 
     def _replay_needs(self) -> dict[str, Any]:
         """The fields of `Context` that tell a replay what this algorithm needs of it."""

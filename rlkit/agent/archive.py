@@ -44,7 +44,7 @@ class Archive:
     def review(self, epochs: int, size: int | None, rng: np.random.Generator) -> Iterator[Review]:
         """Empties the archive into epochs of shuffled minibatches."""
         size = size or len(self._rollouts[0])
-        rows, self._rollouts = Transitions.concatenate(self._rollouts), []
+        rows = self._take()
         steps, count = Steps(self._actor, rows), -(-len(rows) // size)
         if self._memory:
             lead_in = np.zeros(len(rows), bool)
@@ -63,6 +63,19 @@ class Archive:
         if state["memory"] is not None:
             self._memory = Memory(self._actor, self._num_envs)
             self._memory.load_state_dict(state["memory"])
+
+    def _take(self) -> Transitions:
+        """Joins the rollouts, freeing each as it is copied, so that memory does not double."""
+        rollouts, self._rollouts = self._rollouts, []
+        rows = Transitions.concatenate([replace(rollout, obs=[]) for rollout in rollouts])
+        rows.obs = [np.empty((len(rows), *x.shape[1:]), x.dtype) for x in rollouts[0].obs]
+        stop = len(rows)
+        while rollouts:
+            rollout = rollouts.pop()
+            for whole, part in zip(rows.obs, rollout.obs, strict=True):
+                whole[stop - len(part) : stop] = part
+            stop -= len(rollout)
+        return rows
 
     @torch.no_grad()
     def _statistics(self, steps: Steps, rows: Transitions, count: int) -> np.ndarray:

@@ -21,6 +21,7 @@ from rlkit.common.slots import SLOTS
 from rlkit.plugin import registry
 from rlkit.plugin.specs import make_module
 from rlkit.xploit.encoder import TorchEncoder
+from rlkit.xploit.policy import DecoupledActorCritic
 from rlkit.xploit.storage import Replay, Storage
 from rlkit.xplore.reward import IntrinsicReward
 
@@ -74,6 +75,7 @@ class Assembly:
             or _widths(modules["policy"].context) != _widths(context)
         ):
             new["policy"] = modules["policy"].fresh()
+        copies_encoder = "policy" in new and not new["policy"].built
         if "policy" in new:
             modules["policy"] = self._network(new["policy"], context)
         for slot in new.keys() & {"scheduler", "augmentation"}:
@@ -101,7 +103,13 @@ class Assembly:
                 old = None
             modules["storage"] = self._storage(new["storage"], old)
         modules = {slot: modules[slot] for slot in SLOTS if slot in modules}
-        return replace(self, modules=modules).starting_here(new)
+        assembly = replace(self, modules=modules).starting_here(new)
+        if copies_encoder and isinstance(modules["policy"], DecoupledActorCritic):
+            start = assembly.initial[
+                "encoder"
+            ]  # of the encoder that it copied, which may be trained
+            assembly.initial["policy"].update({f"critic.encoder.{k}": v for k, v in start.items()})
+        return assembly
 
     def starting_here(self, slots: Iterable[str] = SLOTS) -> "Assembly":
         """Makes the present weights in those slots the ones that `restart` goes back to."""

@@ -25,7 +25,7 @@ from rlkit.common.codec import Tree
 from rlkit.common.errors import CheckpointError, ConfigError, EnvError
 from rlkit.common.module import Clock, Context
 from rlkit.common.network import seeded
-from rlkit.common.options import Natural, check_value
+from rlkit.common.options import Count, Natural, check_value
 from rlkit.common.seeding import derive_seed
 from rlkit.common.slots import SLOTS
 from rlkit.deploy.recording import Recording
@@ -48,6 +48,7 @@ class Agent(Algorithm):
 
     _logged_at: int | None  # the steps of the latest row of metrics, and of the latest save
     _saved_at: int | None
+    _inheritance: finetuning.Inheritance | None = None
 
     learn = CalledHere("agent.train(num_train_steps)")
     predict = CalledHere("agent.act(obs)")
@@ -132,18 +133,24 @@ class Agent(Algorithm):
     def reset(self) -> Self:
         """Starts afresh with the current modules, as a new agent with the same seed would."""
         self._check_idle("reset")
+        if self._fine_tuned and not self._inheritance:
+            raise ConfigError(
+                "This agent was fine-tuned from weights that its checkpoint does not hold, so "
+                "reset() cannot go back to them. Call finetune() on the first agent again."
+            )
         if self._folder:
             self._folder.archive()
         self._envs.load_state_dict(None)
         self._assembly.restart()
-        self._begin(self._assembly, self._statistics)
+        self._begin(self._assembly)
         return self
 
     def finetune(self, env: Any = None, **changes: Any) -> Self:
-        """A new agent that starts from this one's actor, and learns the env's own reward.
+        """A new agent that starts from this one's networks, and learns the env's own reward.
 
         It has this agent's env, options and modules, except the reward module and what `env` and
-        `changes` replace. Its critics, optimisers, storage and step count are new.
+        `changes` replace. Its optimisers, storage and step count are new, and after pre-training
+        so are its critics.
         """
         self._check_idle("finetune")
         return finetuning.finetune(self, env, changes)
@@ -154,16 +161,20 @@ class Agent(Algorithm):
         *,
         progress: bool | None = None,
         callbacks: Iterable[Callback | Callable[[Any], Any]] = (),
+        log_interval: int | None = None,
     ) -> dict[str, float]:
         """Trains for that many more steps, rounded up to a multiple of `num_envs`.
 
-        Returns the metrics. Splitting a run over several calls changes nothing.
+        Returns the metrics. Splitting a run over several calls changes nothing. `log_interval`
+        is RLLTE's name for `log_every`, and takes its place in this call.
         """
         self._check_idle("train")
         steps = check_value("num_train_steps", num_train_steps, Natural)
         progress = check_value("progress", progress, bool | None)
+        log_every = check_value("log_interval", log_interval, Count | None)
         self.check_modules()
-        loop = Loop(self, Callbacks(callbacks))
+        self._warn_of_idling(steps)
+        loop = Loop(self, Callbacks(callbacks), log_every or self.options.log_every)
         self._envs.collector()
         is_new = self._logged_at is None
         try:
@@ -282,9 +293,8 @@ class Agent(Algorithm):
 
     # The inside.
 
-    def _begin(self, assembly: Assembly, statistics: Mapping[str, Any] | None = None) -> None:
-        """Sets everything to step 0. `statistics` are those that the observations start with."""
-        self._statistics = statistics
+    def _begin(self, assembly: Assembly) -> None:
+        """Sets everything to step 0."""
         options = self.options
         self.clock.steps = self.clock.updates = 0
         self.target_steps = 0  # where the latest `train` call was to end
@@ -300,6 +310,9 @@ class Agent(Algorithm):
             torch.Generator().manual_seed(derive_seed(self.seed, "torch")).get_state()
         )
         self._install(assembly, afresh=True)
+        self._fine_tuned = self._inheritance is not None
+        if self._inheritance:
+            self._inheritance.give_to(self)
 
     def _install(self, assembly: Assembly, afresh: bool) -> None:
         """Switches to `assembly`, with new optimisers and targets if any weights are new."""
@@ -315,8 +328,6 @@ class Agent(Algorithm):
             )
         if afresh:
             inputs = Inputs(assembly.context.obs, self.options.normalize_obs).to(self.device)
-            if self._statistics:
-                inputs.load_statistics(self._statistics)
         else:
             inputs = self.actor.inputs
         networks: list[Any] = [

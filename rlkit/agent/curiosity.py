@@ -44,7 +44,10 @@ class Curiosity:
         runs = replay.runs(batch.index.numpy(force=True), 0, steps - 1)
         lengths, bonus = runs.after + 1, self._bonus(runs)
         gamma = replay.inherited.get("gamma", replay.context.options["gamma"])
-        discounted = bonus * gamma ** spans(np.zeros_like(lengths), lengths)
+        step = spans(np.zeros_like(lengths), lengths)
+        discounted = bonus * gamma**step
+        if batch.steps is not None:
+            discounted *= step < batch.steps.repeat(lengths)
         starts = starts_of(lengths)
         summed = np.add.reduceat(discounted, starts).astype(np.float32)
         batch.reward = self._total(batch.reward, to_tensor(summed, device))

@@ -32,8 +32,8 @@ class DAAC(OnPolicyAgent):
         actor, critic = self.actor, self.policy.critic
         head = self.policy.head(1, actor.action_features.width)
         self.advantage_head = head.orthogonal(last_gain=1).to(self.device)
-        self.optimizer = self.adam(actor, self.advantage_head, without=critic, eps=1e-5)
-        self.value_optimizer = self.adam(critic, eps=1e-5)
+        self.optimizer = self.adam(actor, self.advantage_head, without=critic)
+        self.value_optimizer = self.adam(critic)
 
     def phases(self) -> list[Phase]:
         options = self.options

@@ -10,7 +10,7 @@ from rlkit.common.codec import Codec, space_from_json, space_to_json
 from rlkit.common.errors import ConfigError, RlkitWarning
 from rlkit.env import EnvSource, normalizers
 from rlkit.env.goals import find_method
-from rlkit.env.recipe import names_recipe
+from rlkit.env.recipe import names_recipe, read
 from rlkit.rollout import AsyncCollector, Collector, Evaluation, evaluate
 from rlkit.rollout.pool import check_schedulable
 from rlkit.xploit.scheduler import Scheduler
@@ -80,21 +80,19 @@ class Envs:
         envs._loading = True
         return envs
 
-    def twin(self) -> "Envs":
-        """The same envs for another agent. Objects that the user supplied are shared."""
+    def is_named(self, env: Any) -> bool:
+        """Whether `env` is the id of the training env, or of the task that its maker was given."""
+        return names_recipe(env, self._train.recipe) or (isinstance(env, str) and env == self.name)
 
-        def again(lazy: _Lazy) -> _Lazy:
-            if lazy.recipe is None and lazy.source and lazy.source.maker:
-                return _Lazy.of(EnvSource(lazy.source.maker, num_envs=lazy.num_envs))
-            if lazy.recipe is None or (lazy.source and not lazy.source.maker):
-                return lazy
-            return _Lazy.of(EnvSource.from_json(lazy.recipe, num_envs=lazy.num_envs))
-
-        facts = vars(self) | {
-            "observation_space": self.obs.space,
-            "action_space": self.action.space,
-        }
-        return Envs(again(self._train), self._test and again(self._test), facts)
+    def twin(self, eval_env: Any = None, num_envs: Any = None, **how: Any) -> "Envs":
+        """The same envs for another agent. `env_kwargs` add to theirs, and `wrappers` replace."""
+        train = _changed(self._train, self.num_envs if num_envs is None else num_envs, how)
+        if eval_env is not None:
+            test: EnvSource | None = _source(eval_env, None, how)
+        else:
+            test = self._test and _changed(self._test, self._test.num_envs, how)
+        facts = vars(train) | {"name": self.name}
+        return Envs(_Lazy.of(train), test and _Lazy.of(test), facts)
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -216,6 +214,19 @@ def _is_object(env: Any) -> bool:
 
 def _source(env: Any, num_envs: int | None, how: Mapping[str, Any]) -> EnvSource:
     return EnvSource(env) if _is_object(env) else EnvSource(env, num_envs=num_envs, **how)
+
+
+def _changed(lazy: _Lazy, num_envs: int | None, how: Mapping[str, Any]) -> EnvSource:
+    """Objects that the user supplied are shared, and other envs are made again."""
+    source, saved = lazy.source, lazy.recipe
+    if source and not how and (source.maker or num_envs == source.num_envs):
+        return source.twin(num_envs)
+    if saved is None:
+        raise ConfigError("This agent's env was made by code, so it has to be given. Pass env too.")
+    name, kwargs, wrappers = read(saved | {"wrappers": []} if "wrappers" in how else saved)
+    kwargs |= how.get("env_kwargs") or {}
+    wrappers = how.get("wrappers", wrappers)
+    return EnvSource(name, num_envs=num_envs, env_kwargs=kwargs, wrappers=wrappers)
 
 
 def _restored(role: str, given: Any, recipe: Any, num_envs: int | None, how: Any) -> _Lazy:

@@ -1,74 +1,120 @@
 """A new agent that starts from what another has learned."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from torch import nn
+from torch import Tensor, nn
 
-from rlkit.common.errors import ConfigError
-from rlkit.env.recipe import names_recipe
+from rlkit.agent.envs import Envs
+from rlkit.common.errors import ConfigError, SpaceError
 
 if TYPE_CHECKING:
     from rlkit.agent.base import Agent
 
 A = TypeVar("A", bound="Agent")
-_LEARNED = ("encoder", "planner", "policy", "distribution")
 _OF_THE_ENV = ("eval_env", "num_envs", "env_kwargs", "wrappers")
+_BODY = ("encoder", "planner")
+#: The settings that the trained weights depend on.
+_FIXED = (*_BODY, "policy", "hidden", "activation", "normalize_obs")
+
+
+@dataclass(frozen=True)
+class Inheritance:
+    """What a fine-tuned agent has at step 0, besides its modules' weights."""
+
+    statistics: Mapping[str, Any]  # of observations
+    reward_moments: Mapping[str, Any] | None
+    parameters: Mapping[str, Tensor]  # the algorithm's own, such as SAC's temperature
+
+    def give_to(self, agent: "Agent") -> None:
+        agent.actor.inputs.load_statistics(self.statistics)
+        if agent._reward_scale and self.reward_moments:
+            agent._reward_scale.moments.load_state_dict(self.reward_moments)
+        for name, value in self.parameters.items():
+            getattr(agent, name).data.copy_(value)
 
 
 def finetune(source: A, env: Any, changes: Mapping[str, Any]) -> A:
     """See `Agent.finetune`."""
-    modules = source._assembly.modules
-    arguments: dict[str, Any] = {name: getattr(source.options, name) for name in source._explicit}
-    arguments |= {slot: None for slot, kind in source.slots.items() if kind.optional}
-    # A built encoder or planner is copied with its weights.
-    arguments |= {s: m if s in _LEARNED[:2] else m.fresh() for s, m in modules.items()}
-    arguments |= {"reward": None, "seed": source.seed, "device": source.device}
-    if not (changes.get("run_dir") or changes.get("tag")):
-        arguments.pop("save_every", None)
-    for slot in set(changes) & set(_LEARNED[:3]):
-        raise ConfigError(
-            f"Fine-tuning starts from the {slot} that was trained, so it cannot be given another. "
-            f"Call set({slot}=...) on the result to replace it."
-        )
-    for slot, given in changes.items():  # options alone are for the module that the source has
-        if isinstance(given, Mapping) and "name" not in given and slot in modules:
-            changes = {**changes, slot: type(modules[slot])(**modules[slot].config | given)}
-    env, sizes = _env(source, env, changes)
-    agent = type(source)(env, **arguments | sizes | dict(changes))
-    _inherit(agent, source)
+    _check(source, changes)
+    how = {name: changes[name] for name in _OF_THE_ENV if name in changes}
+    envs = _envs(source, env, how)
+    arguments = _settings(source, changes)
+    agent = type(source)(envs, **{k: v for k, v in arguments.items() if k not in how})
+    same_values = agent.pretraining == source.pretraining and (
+        agent.options.normalize_reward == source.options.normalize_reward
+    )
+    _copy_heads(agent, source, critics=same_values, noise="distribution" not in changes)
+    scale, learners = source._reward_scale, source._learners() if same_values else {}
+    agent._inheritance = Inheritance(
+        source.actor.inputs.statistics(),
+        scale.moments.state_dict() if scale and same_values else None,
+        {name: p.detach().clone() for name, p in learners.items() if isinstance(p, nn.Parameter)},
+    )
+    agent._begin(agent._assembly.starting_here())
     return agent
 
 
-def _env(source: "Agent", env: Any, changes: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """The new agent's env, and what else it needs to be like the source's."""
-    given = [name for name in _OF_THE_ENV if name in changes]
-    if env is None and given:
-        raise ConfigError(f"{given[0]} applies to an env given here. Pass env too.")
-    if env is None or (not given and names_recipe(env, source._envs.to_json()["train"])):
-        return source._envs.twin(), {}
-    return env, {"num_envs": source.num_envs} if isinstance(env, str) else {}
+def _check(source: "Agent", changes: Mapping[str, Any]) -> None:
+    for name in filter(changes.__contains__, _FIXED):
+        given = tuple(changes[name]) if isinstance(changes[name], list) else changes[name]
+        if given != getattr(source.options, name, ...):
+            raise ConfigError(
+                f"Fine-tuning starts from the networks as they were trained, so {name} cannot "
+                "change. Leave it out."
+            )
+    if changes.get("save_every") and not _has_folder(changes):
+        raise ConfigError("save_every needs somewhere to save. Give run_dir or tag.")
 
 
-def _inherit(agent: "Agent", source: "Agent") -> None:
-    """Copies all that acts. A critic's heads valued another reward, so they stay as new."""
-    if set(source.actor.inputs.moments) != set(agent.actor.inputs.moments):
-        raise ConfigError(
-            f"The networks were trained with normalize_obs={source.options.normalize_obs}, and "
-            "would misread other inputs. Leave that option as it was."
+def _has_folder(changes: Mapping[str, Any]) -> bool:
+    return any(changes.get(name) is not None for name in ("run_dir", "tag"))
+
+
+def _settings(source: "Agent", changes: Mapping[str, Any]) -> dict[str, Any]:
+    """The source's arguments, with the changes. A built encoder or planner brings its weights."""
+    modules = {s: m for s, m in source._assembly.modules.items() if s != "reward"}
+    settings = {name: getattr(source.options, name) for name in source._explicit}
+    if not _has_folder(changes):
+        settings.pop("save_every", None)
+    settings |= {"seed": source.seed, "device": source.device}
+    settings |= {slot: None for slot, kind in source.slots.items() if kind.optional}
+    settings |= {slot: m if slot in _BODY else m.fresh() for slot, m in modules.items()}
+    for name, given in changes.items():
+        if name in modules and isinstance(given, Mapping) and "name" not in given:
+            given = type(modules[name])(**modules[name].config | given)
+        settings[name] = given
+    return settings
+
+
+def _envs(source: "Agent", env: Any, how: dict[str, Any]) -> Envs:
+    old = source._envs
+    if env is None or old.is_named(env):
+        new = old.twin(**how)
+    else:
+        others = {"env_kwargs": how.get("env_kwargs"), "wrappers": how.get("wrappers", ())}
+        new = Envs.make(env, how.get("eval_env"), old.num_envs, how.get("num_envs"), **others)
+    if not (new.obs.same_layout(old.obs) and new.action.same_layout(old.action)):
+        raise SpaceError(
+            f"The agent was trained on {old.obs} → {old.action}, but {new.name} has {new.obs} → "
+            f"{new.action}. Fine-tune on an env with the same spaces."
         )
-    agent.actor.inputs.load_statistics(source.actor.inputs.statistics())
-    _copy(agent.policy, source.policy, skipping="critic.")
-    if type(agent.distribution) is type(source.distribution):
-        _copy(agent.distribution, source.distribution)
-    agent._begin(agent._assembly.starting_here(), agent.actor.inputs.statistics())
+    return new
 
 
-def _copy(network: nn.Module, source: nn.Module, skipping: str | tuple[()] = ()) -> None:
-    own, theirs = network.state_dict(), source.state_dict()
-    if {name: t.shape for name, t in own.items()} != {name: t.shape for name, t in theirs.items()}:
+def _copy_heads(agent: "Agent", source: "Agent", critics: bool, noise: bool) -> None:
+    """Without `noise`, a distribution's σ stays where its options put it."""
+    own, theirs = agent.actor.state_dict(), source.actor.state_dict()
+    if any(t.shape != own.get(name, t).shape for name, t in theirs.items()) or (
+        {name for name in own.keys() ^ theirs.keys() if not name.endswith("log_std")}
+    ):
         raise ConfigError(
-            f"{type(source).__name__} was trained with other sizes than these options give, so its "
-            "weights do not fit. Leave `hidden` as it was."
+            f"The trained policy's output suits {type(source.distribution).__name__}, and not "
+            f"{type(agent.distribution).__name__}. Keep the distribution that it was trained with."
         )
-    network.load_state_dict(own | {k: t for k, t in theirs.items() if not k.startswith(skipping)})
+    for name in own.keys() & theirs.keys():
+        is_critic, is_noise = name.startswith("policy.critic."), name.endswith("log_std")
+        wanted = (critics or not is_critic) and (noise or not is_noise)
+        if wanted and name.startswith(("policy.", "distribution.")):
+            own[name].copy_(theirs[name])

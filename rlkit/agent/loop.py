@@ -25,8 +25,8 @@ if TYPE_CHECKING:
 class Loop:
     """One call of `train`: collect, store and learn, with logs, evaluations and saves between."""
 
-    def __init__(self, agent: "Agent", callbacks: Callbacks) -> None:
-        self.agent, self.callbacks = agent, callbacks
+    def __init__(self, agent: "Agent", callbacks: Callbacks, log_every: int) -> None:
+        self.agent, self.callbacks, self.log_every = agent, callbacks, log_every
         self.clock, self.folder, self.stats = agent.clock, agent._folder, agent._stats
         self.metrics: dict[str, float] = {}
         self._evaluation: dict[str, float] = {}
@@ -95,7 +95,7 @@ class Loop:
 
     def _next_due(self) -> float:
         options, steps = self.agent.options, self.clock.steps
-        periods = options.log_every, options.eval_every, options.save_every
+        periods = self.log_every, options.eval_every, options.save_every
         return min((steps // period + 1) * period if period else math.inf for period in periods)
 
     def _periodic(self, before: int) -> None:
@@ -105,7 +105,7 @@ class Loop:
         options = self.agent.options
         if passed(options.eval_every):
             self._evaluate()
-        if passed(options.log_every) or self._evaluation:
+        if passed(self.log_every) or self._evaluation:
             self._log()
         if passed(options.save_every):
             self._save()

@@ -55,13 +55,13 @@ class OffPolicyAgent(Agent):
     def explorer(self) -> Explore:
         actor, clock, act = self.actor, self.clock, Pilot(self.actor, self._memory).act
         noise, rng, codec = self._noise.draw, actor.distribution.rng, actor.action_codec
-        learning_starts = self.options.learning_starts
+        random_until = 0 if self._fine_tuned else self.options.learning_starts
         self._targets = [part for part in self._learners().values() if isinstance(part, Target)]
 
         def explore(obs: Leaves, mask: Any, first: np.ndarray, env: Any = None) -> Any:
             if mask is not None:
                 actor.masked = True
-            if clock.steps >= learning_starts:
+            if clock.steps >= random_until:
                 return act(obs, noise(first, env), mask, first, env)[0], {}
             action = codec.decode(codec.uniform(rng, len(first), mask))
             if self._memory:
@@ -73,7 +73,7 @@ class OffPolicyAgent(Agent):
     def absorb(self, transitions: Transitions) -> None:
         options, now = self.options, self.clock.steps
         if options.normalize_obs:
-            self.actor.inputs.observe(transitions.obs)
+            self.actor.inputs.observe(self._storage.as_sampled(transitions))
         if self._curiosity:
             transitions = self._curiosity.watch(transitions, self._storage)
         if self._reward_scale:

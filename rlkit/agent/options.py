@@ -37,6 +37,7 @@ class AgentOptions(_Declared):
     hidden: Widths = (64, 64)  # the hidden layers of each of the policy's heads
     activation: Activation = "relu"
     max_grad_norm: Positive | None = None
+    adam_eps: Positive = 1e-8
     normalize_obs: bool = False
     normalize_reward: bool = False
     num_workers: Natural = 0  # processes that step the environments; 0 steps them in this one
@@ -52,6 +53,7 @@ _ARGUMENTS = ("eval_env", "num_envs", "seed", "device", "tag", "run_dir", "env_k
 _ELSEWHERE = {
     "learning_rate": "lr",
     "discount": "gamma",
+    "log_interval": "log_every",
     "n_envs": "num_envs",
     "n_epochs": "num_epochs",
     "update_epochs": "num_epochs",

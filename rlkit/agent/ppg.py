@@ -28,7 +28,7 @@ class PPG(PPO):
 
     def setup(self) -> None:
         self.aux_head = self.policy.head(1).orthogonal(last_gain=0.1).to(self.device)
-        self.optimizer = self.adam(self.actor, self.aux_head, eps=1e-5)
+        self.optimizer = self.adam(self.actor, self.aux_head)
         self.archive = Archive(self.actor, self.num_envs)
 
     def after_rollout(self, rows: Transitions, returns: np.ndarray, memory: Memory | None) -> None:

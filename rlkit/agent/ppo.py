@@ -13,6 +13,7 @@ from rlkit.kernels.mlp import Activation
 class GradientOptions(OnPolicyOptions):
     activation: Activation = "tanh"
     max_grad_norm: Positive | None = 0.5
+    adam_eps: Positive = 1e-5
     ent_coef: Scheduled = 0.0
     normalize_advantage: bool = True
 
@@ -31,7 +32,7 @@ class PPO(OnPolicyAgent):
     slots = OnPolicyAgent.slots | OFF_POLICY
 
     def setup(self) -> None:
-        self.optimizer = self.adam(self.actor, eps=1e-5)
+        self.optimizer = self.adam(self.actor)
 
     def update(self, batch: Minibatch) -> None:
         features = self.actor.features(batch.obs)

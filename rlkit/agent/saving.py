@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import nn
 
+from rlkit.agent.archive import Archive
 from rlkit.common.errors import CheckpointError, RlkitWarning
 from rlkit.common.network import Network, to_tensors
 from rlkit.plugin import registry
@@ -54,6 +55,7 @@ def state(agent: "Agent", replay: bool = True) -> dict[str, Any]:
         "logged_at": agent._logged_at,
         "last_evaluation": agent._last_evaluation,
         "masked": agent.actor.masked,
+        "fine_tuned": agent._fine_tuned,
         "frozen": [name for name, p in agent.actor.named_parameters() if not p.requires_grad],
         "layers": _own_layers(agent),
         "stats": agent._stats.state_dict(),
@@ -68,6 +70,7 @@ def state(agent: "Agent", replay: bool = True) -> dict[str, Any]:
     learners = {
         name: part.detach() if isinstance(part, nn.Parameter) else dict(part.state_dict())
         for name, part in agent._learners().items()
+        if replay or not isinstance(part, Archive)
     }
     return {
         "actor": dict(agent.actor.state_dict()),
@@ -101,14 +104,14 @@ def restore(agent: "Agent", saved: Mapping[str, Any]) -> None:
             part.detach().copy_(torch.as_tensor(saved["learner"][name]).reshape(part.shape))
         elif isinstance(part, nn.Module):
             _load_weights(part, saved["learner"][name])
-        else:
+        elif name in saved["learner"] or not isinstance(part, Archive):
             part.load_state_dict(saved["learner"][name])
     progress = saved["progress"]
     agent.clock.steps, agent.clock.updates = int(progress["steps"]), int(progress["updates"])
     agent.target_steps = int(progress["target_steps"])
     agent._stored_since, agent._logged_at = int(progress["stored_since"]), progress["logged_at"]
     agent._last_evaluation = dict(progress["last_evaluation"])
-    agent.actor.masked = bool(progress["masked"])
+    agent.actor.masked, agent._fine_tuned = bool(progress["masked"]), bool(progress["fine_tuned"])
     agent._stats.load_state_dict(progress["stats"])
     agent.actor.inputs.load_statistics(progress["normalizer"])
     if agent._reward_scale:

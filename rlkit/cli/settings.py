@@ -106,6 +106,9 @@ def _mentions(complaint: str, setting: Setting) -> bool:
         return True
     if key[0] == "env_kwargs":
         names.add(key[-1].lower())
+    if key[0] in SLOTS and isinstance(setting.value, list):  # modules within a module
+        tables = [member for member in setting.value if isinstance(member, dict)]
+        names |= {str(name).lower() for table in tables for name in table} - {"name"}
     return any(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", complaint) for name in names)
 
 

@@ -3,11 +3,13 @@
 import re
 import signal
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+import rlkit
 from rlkit.cli.arguments import to_arguments
 from rlkit.cli.config_file import read_config
 from rlkit.cli.environment import NamedEnv
@@ -17,6 +19,7 @@ from rlkit.cli.parameters import Device, EnvOverride, EnvSettings, Folder, numbe
 from rlkit.cli.settings import Setting, leaves, merge, parse_flag, traced_to
 from rlkit.common.errors import ConfigError, EnvError
 from rlkit.common.options import Count, declared_options
+from rlkit.common.schedules import Schedule
 from rlkit.hub import Recipe, find_recipe
 from rlkit.plugin import registry
 from rlkit.run.folder import RunFolder, find_checkpoint
@@ -25,6 +28,9 @@ if TYPE_CHECKING:
     from rlkit.agent import Agent
 
 DEFAULT_STEPS = 100_000
+#: The options that a module takes from its agent unless it is given its own.
+_SHARED = {"policy": ("hidden", "activation"), "distribution": ("epsilon",)}
+_SHARED |= {"storage": ("gamma", "n_step")}
 
 
 def train(
@@ -82,7 +88,7 @@ def train(
         if source is None:
             agent = cls(env, run_dir=out, **arguments)
         else:
-            agent = _finetune(source, cls, env, run_dir=out, **arguments)
+            agent = _finetune(source, cls, env, budget, run_dir=out, **arguments)
     with agent:
         if recipe:
             note(f"Using {recipe}. For the defaults, add --no-recipe.")
@@ -135,16 +141,26 @@ def _over(recipe: Recipe, settings: list[Setting]) -> list[Setting]:
         {"steps": recipe.steps, **recipe.arguments},
         "the hub's recipe (see --no-recipe)",
     )
+    for slot, *rest in (setting.key for setting in settings):
+        if rest and rest[0] in _SHARED.get(slot, ()):
+            table.pop(rest[0], None)
     return merge([Setting(key, value, origin) for key, value in leaves(table)], settings)
 
 
-def _finetune(source: Path, cls: type, env: str, **arguments: Any) -> "Agent":
-    with loaded(source, NamedEnv(None, {}), arguments.get("device", "auto")) as trained:
+def _finetune(source: Path, cls: type, env: str, steps: int, **arguments: Any) -> "Agent":
+    """Options' schedules that ended with the first run end with this one."""
+    with rlkit.load(source, device=arguments.get("device", "auto")) as trained:
         if type(trained) is not cls:
             raise ConfigError(
                 f"{typed_as(source)} holds a {type(trained).__name__}, which {cls.__name__} cannot "
                 "go on from. Name the agent that was trained."
             )
+        for name, value in vars(trained.options).items():
+            if (
+                isinstance(value, Schedule)
+                and 0 <= trained.target_steps - value.steps < trained.num_envs
+            ):
+                arguments.setdefault(name, replace(value, steps=steps))
         return trained.finetune(env, **arguments)
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 from torch import Tensor
 
 from rlkit.common.codec import Tree
@@ -23,6 +24,7 @@ class Batch:
     index: Tensor  # (B,) int64: names the rows for `update`, and is never used again for others
     mask: Tensor | None = None  # (B, mask width) bool
     next_mask: Tensor | None = None
+    steps: np.ndarray | None = None  # (B,): the most steps taken, where a replay cut some short
 
     def __len__(self) -> int:
         return len(self.reward)

@@ -104,6 +104,14 @@ class EnvSource:
         name, kwargs, wrappers = recipe.read(data)
         return cls(name, num_envs=num_envs, env_kwargs=kwargs, wrappers=wrappers)
 
+    def twin(self, num_envs: int | None) -> "EnvSource":
+        """A source of that many more such envs. Without a maker there are no more: it is this."""
+        if self.maker is None:
+            return self
+        twin = EnvSource(self.maker, num_envs=num_envs)
+        twin.name, twin._recipe = self.name, self.to_json()
+        return twin
+
     def check_fit(self, obs: Codec, action: ActionCodec) -> "EnvSource":
         """Refuses envs in which a policy for these spaces cannot act."""
         own_obs, own_action = Codec(self.observation_space), ActionCodec(self.action_space)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import wraps
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NoReturn
 
 import gymnasium as gym
 
@@ -35,6 +35,10 @@ class SuiteEnvs:
     def __call__(self, **more: Any) -> gym.Env:
         """One new Gymnasium env, to step by hand."""
         return Maker(self.name, find_creator(self.suite), self.options, ())(**more)
+
+    @property
+    def reset(self) -> NoReturn:
+        raise AttributeError(f"This describes {self.name}. Call it to get an env: env().reset().")
 
     def close(self) -> None:
         """For programs that close their envs. This holds none: an agent closes its own."""

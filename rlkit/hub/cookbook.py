@@ -61,10 +61,14 @@ def recipes() -> list[Recipe]:
 
 def find_recipe(agent: str, env: str) -> Recipe | None:
     """The one for that id, or else the first whose pattern matches it, or None."""
+    agent, env = check_value("agent", agent, str), check_value("env", env, str)
+    known_as = "ALE/" + env if "NoFrameskip-" in env else env
     entry = registry.find("agent", registry.get("agent", agent))
     own = entry is not None and entry.plugin == "rlkit"
     fitting = [r for r in recipes() if own and entry and r.agent == entry.name]
-    fitting = sorted((r for r in fitting if fnmatchcase(env, r.env)), key=lambda r: r.env != env)
+    fitting = sorted(
+        (r for r in fitting if fnmatchcase(known_as, r.env)), key=lambda r: r.env != env
+    )
     return replace(fitting[0], env=env) if fitting else None
 
 
@@ -85,4 +89,5 @@ def _texts() -> dict[str, str]:
 
 def _parse(agent: str, env: str, table: dict[str, Any]) -> Recipe:
     steps, source, trained = table.pop("steps"), table.pop("source"), table.pop("trained", True)
+    table = {key: None if value == "none" else value for key, value in table.items()}
     return Recipe(agent, env, steps, table, source, trained)

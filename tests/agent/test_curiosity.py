@@ -1,18 +1,19 @@
-"""Intrinsic rewards within agents, pre-training and fine-tuning."""
+"""Intrinsic rewards within agents, and pre-training."""
 
 import gymnasium as gym
+import numpy as np
 import pytest
 import torch
 
-import rlkit
 from rlkit import Linear
-from rlkit.agent import DAAC, DQN, PPO, SAC
+from rlkit.agent import DQN, PPO
 from rlkit.common.errors import ConfigError
 from rlkit.xploit.storage import PrioritizedReplay, UniformReplay
 from rlkit.xplore.reward import RND, IntrinsicReward
 from tests.agent.helpers import AGENTS, ENV, same, small
 from tests.agent.test_known_answers import one_state_value
 from tests.envs import Counter
+from tests.xploit.storage.bit_flipping import BitFlipping
 
 
 class Arrival(IntrinsicReward):
@@ -137,54 +138,16 @@ def test_a_trained_reward_module_keeps_its_weights_in_another_agent_and_through_
     assert same(second.reset().reward.networks.state_dict(), weights)
 
 
-@pytest.mark.parametrize("cls", [*AGENTS, DAAC])
-def test_fine_tuning_starts_from_the_actor_with_a_new_critic_and_no_bonus(cls, tmp_path):
-    options = {"encoder": "mlp", "planner": "recurrent", "normalize_obs": True}
-    options |= {"num_steps": 8} if cls is DAAC else {}
-    env = ENV.get(cls, "CartPole-v1")
-    trained = (DAAC if cls is DAAC else lambda *a, **k: small(cls, *a, **k))(
-        env, pretraining=True, reward="re3", **options
-    )
-    trained.train(64)
-    kept = trained.state_dict()
-    agent = rlkit.load(trained.save(tmp_path / "pre")).finetune(lr=0.01)
-    assert (agent.steps, agent.pretraining, agent.reward, agent.options.lr) == (
-        0,
-        False,
-        None,
-        0.01,
-    )
-    start = agent.state_dict()
-    for name in agent.actor.state_dict():
-        is_new = name.startswith("policy.critic.") and ".encoder." not in name
-        if not name.startswith("policy.critic.encoder"):
-            assert start[name].equal(kept[name]) != is_new, name
-    agent.train(64)
-    assert not same(agent, start)
-    assert same(agent.reset(), start)
-    assert same(trained.finetune(lr=0.01), start)
+def test_a_bonus_stops_where_hindsight_ends_a_transition():
+    class Constant(IntrinsicReward):
+        def measure(self, rows, notes):
+            return np.full(len(rows), 10.0)
 
+    class Ends(DQN):
+        def update(self, batch):
+            seen.extend(batch.reward[batch.discount == 0].tolist())
+            return super().update(batch)
 
-def test_fine_tuning_leaves_the_source_alone_and_takes_an_env_made_by_code():
-    trained = small(SAC, lambda: gym.make("Pendulum-v1"), encoder="mlp")
-    twin = small(SAC, lambda: gym.make("Pendulum-v1"), encoder="mlp")
-    trained.train(24)
-    trained.finetune().train(24)
-    trained.train(24)
-    twin.train(48)
-    assert same(trained, twin)
-
-
-@pytest.mark.parametrize(
-    ("changes", "reason"),
-    [
-        ({"hidden": (3,)}, "other sizes"),
-        ({"encoder": "mlp"}, "cannot be given another"),
-        ({"normalize_obs": True}, "would misread"),
-        ({"env": "Acrobot-v1"}, "was built for"),
-        ({"num_envs": 3}, "Pass env too"),
-    ],
-)
-def test_fine_tuning_refuses_what_the_weights_do_not_fit(changes, reason):
-    with pytest.raises(ConfigError, match=reason):
-        small(PPO).finetune(**changes)
+    seen, reward = [], Constant(weight=1, normalize="none")
+    small(Ends, BitFlipping(), storage="hindsight", reward=reward, gamma=1.0, n_step=3).train(60)
+    assert set(seen) == {10 * steps - (steps - 1) for steps in (1, 2, 3)}

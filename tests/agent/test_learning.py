@@ -75,6 +75,8 @@ def test_it_learns_to_wait_for_the_larger_reward(name, modules):
         options["encoder"] = TassaCnnEncoder(feature_dim=None)
     if name == "drqv2":
         options |= {"train_every": 1, "distribution": {"sigma": Linear(1, 0.2, steps=steps)}}
+    if name == "impala":  # asynchronous runs differ, so it gets many times the steps that it needs
+        steps, options = 4_000, options | {"scheduler": "fifo", "num_workers": 1, "lr": 5e-3}
     continuous = name in CONTINUOUS or "distribution" in modules
     with cls(lambda: Door(continuous, pixels), **options) as agent:
         agent.train(steps)

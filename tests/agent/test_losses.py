@@ -1,6 +1,7 @@
 """Each algorithm's update, against its paper's loss written out with torch.distributions."""
 
 import copy
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,7 +9,20 @@ import torch
 from gymnasium import spaces
 from torch import distributions as td
 
-from rlkit.agent import A2C, DAAC, DDPG, DQN, PPG, TD3, DrAC, DrDAAC, DrQv2, Minibatch, SACDiscrete
+from rlkit.agent import (
+    A2C,
+    DAAC,
+    DDPG,
+    DQN,
+    IMPALA,
+    PPG,
+    TD3,
+    DrAC,
+    DrDAAC,
+    DrQv2,
+    Minibatch,
+    SACDiscrete,
+)
 from rlkit.agent.archive import Review
 from rlkit.common.batch import Batch
 from rlkit.common.errors import RlkitWarning
@@ -90,6 +104,14 @@ def test_a2c_follows_the_plain_policy_gradient(losses):
     agent.update(ROLLOUT)
     pi, value = policy_at(agent, OBS), agent.policy.value(OBS)[:, 0]
     expected = -(pi.log_prob(CHOICE[:, 0]) * ADVANTAGE).mean() - 0.1 * pi.entropy().mean()
+    assert_same_gradient(losses[0], expected + 0.5 * (value - RETURNS).square().mean(), agent.actor)
+
+
+def test_impala_weights_each_rows_gradient_by_its_truncated_ratio(losses):
+    agent, ratio = make(IMPALA, scheduler=None), numbers(6).exp().clamp(max=1)
+    agent.update(replace(ROLLOUT, policy_weight=ratio))
+    pi, value = policy_at(agent, OBS), agent.policy.value(OBS)[:, 0]
+    expected = -(ratio * pi.log_prob(CHOICE[:, 0]) * ADVANTAGE).mean() - 0.01 * pi.entropy().mean()
     assert_same_gradient(losses[0], expected + 0.5 * (value - RETURNS).square().mean(), agent.actor)
 
 

@@ -13,6 +13,7 @@ from rlkit.xploit.encoder import MlpEncoder, MnihCnnEncoder
 from rlkit.xploit.policy import ActorCritic
 from rlkit.xploit.storage import HotColdReplay, PrioritizedReplay, UniformReplay
 from tests.agent.helpers import AGENTS, same, small
+from tests.xploit.storage.bit_flipping import BitFlipping
 
 
 def held(storage):
@@ -162,3 +163,16 @@ def test_reset_keeps_the_earlier_run_in_the_run_folder(tmp_path):
     agent.reset().train(10)
     assert read_metrics(tmp_path)[-1]["steps"] == 10
     assert read_metrics(tmp_path / "previous" / "1")[-1]["steps"] == 30
+
+
+def test_reset_after_a_swap_leaves_nothing_learned_in_a_separate_critic():
+    agent = small(PPO, encoder="mlp")
+    agent.train(64)
+    agent.set(policy="decoupled_actor_critic").reset()
+    assert same(agent, small(PPO, encoder="mlp", policy="decoupled_actor_critic"))
+
+
+def test_a_planner_and_hindsight_replay_are_refused_together():
+    agent = small(DQN, BitFlipping(), storage="hindsight")
+    with pytest.raises(ConfigError, match="with the old goals"):
+        agent.set(planner="latent")

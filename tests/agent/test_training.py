@@ -329,6 +329,12 @@ def test_a_habit_from_another_library_gets_rlkits_way(habit, answer):
 
 def test_training_on_after_lr_has_reached_zero_draws_a_warning():
     agent = small(PPO, lr=rlkit.Linear(1e-3, 0, steps=8))
-    agent.train(8)
-    with pytest.warns(rlkit.RlkitWarning, match="reached 0 at step 8"):
-        agent.train(8)
+    with pytest.warns(rlkit.RlkitWarning, match="reaches 0 at step 8, so 16 of these 24"):
+        agent.train(24)
+
+
+def test_rlltes_log_interval_sets_the_rows_of_one_call(tmp_path):
+    agent = small(PPO, num_envs=1, run_dir=tmp_path / "run")
+    agent.train(6, log_interval=2)
+    agent.train(6)
+    assert [row["steps"] for row in read_metrics(tmp_path / "run")] == [0, 2, 4, 6, 12]

@@ -29,8 +29,30 @@ def test_no_recipe_gives_the_defaults(cli):
     assert rlkit.load("run").options == PPO.Options()
 
 
+def test_a_modules_option_beats_the_same_one_in_the_recipe(cli):
+    settings = "--set policy.hidden=8 --set distribution.epsilon=0.1"
+    cli(f"train dqn CartPole-v1 --steps 8 {settings} --out run")
+    agent = rlkit.load("run")
+    assert (agent.policy.inherited["hidden"], agent.distribution.epsilon()) == ((8,), 0.1)
+
+
+def test_from_stretches_a_finished_schedule_and_keeps_the_envs_options(cli):
+    cli("train ppo CartPole-v1 --steps 12 --set env_kwargs.max_episode_steps=3 --out first")
+    outcome = cli("train ppo CartPole-v1 --steps 80 --from first --set num_envs=2 --out next")
+    assert "Warning" not in outcome.err
+    agent = rlkit.load("next")
+    assert (agent.options.lr, agent.num_envs) == (Linear(1e-3, 0, steps=80), 2)
+    assert agent.eval(2).lengths.tolist() == [3, 3]
+
+
+def test_a_mistake_within_a_member_is_traced_to_its_setting(cli):
+    members = 'augmentation.members=[{name="amplitude_scaling",lwo=0.8}]'
+    outcome = cli("train ppo CartPole-v1 --set augmentation=compose --set", members)
+    assert outcome.err.startswith("Error: --set augmentation.members=")
+
+
 def test_a_clash_with_the_recipe_names_it(cli):
-    outcome = cli("train dqn CartPole-v1 --set policy.hidden=8")
+    outcome = cli("train ppo CartPole-v1 --set num_rounds=21")
     assert outcome.status == 2
     assert "the hub's recipe (see --no-recipe)" in outcome.err
 

@@ -78,6 +78,10 @@ class Replay(Storage):
         """The raw observations of the rows."""
         raise NotImplementedError
 
+    def as_sampled(self, rows: Transitions) -> Leaves:
+        """The observations that `sample` may make of new rows, for a normaliser to count."""
+        return rows.obs
+
     def rescore(self, index: np.ndarray, error: Tensor | np.ndarray, plans: Plans) -> None:
         """Called after an update on the rows of `index`, with each one's absolute TD error.
 

@@ -11,6 +11,7 @@ from rlkit.common.codec import Leaves
 from rlkit.common.errors import ConfigError
 from rlkit.common.module import Context, Module
 from rlkit.common.options import Count, Fraction, Positive
+from rlkit.common.transitions import Transitions
 from rlkit.env.goals import GoalFunction, Goals, Referee
 from rlkit.xploit.storage.ring_replay import Capacity, RingReplay
 
@@ -85,6 +86,14 @@ class HindsightReplay(RingReplay):
                 self._relabel(batch, chosen, serials[chosen])
         return batch
 
+    def as_sampled(self, rows: Transitions) -> Leaves:
+        """Each row with its own goal, and again with the one that it reached."""
+        retold = list(rows.obs)
+        reached = self._goals.achieved(rows.next_obs)
+        for index, leaf in zip(self._goals.desired_at, reached, strict=True):
+            retold[index] = leaf
+        return [np.concatenate(pair) for pair in zip(rows.obs, retold, strict=True)]
+
     def update(self, index: Any, priority: Any) -> NoReturn:
         """Refused: priorities would have no effect."""
         raise ConfigError(
@@ -106,7 +115,8 @@ class HindsightReplay(RingReplay):
         reward[held], ended[held] = self._referee.judge(steps, [leaf[owners] for leaf in goal])
 
         taken = held & (ended.cumsum(1) == ended)  # up to the first end, and that step too
-        length = taken.sum(1)
+        length, batch.steps = taken.sum(1), np.full(len(batch), self.n_step)
+        batch.steps[chosen] = length
         last = np.searchsorted(owners, np.arange(len(chosen))) + length - 1  # in `steps`
         _put(batch.reward, chosen, (reward * taken * self.gamma ** np.arange(self.n_step)).sum(1))
         _put(batch.discount, chosen, self.gamma**length * ~ended.any(1))

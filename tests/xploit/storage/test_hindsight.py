@@ -228,3 +228,10 @@ def test_a_reward_function_that_fails_is_named(function, words):
 def test_priorities_are_refused():
     with pytest.raises(ConfigError, match="samples every row evenly"):
         walk(make(), 2).update([0], [1.0])
+
+
+def test_a_normaliser_counts_the_goals_that_relabelling_gives():
+    replay = make()
+    step(replay, 5)
+    achieved, desired, _ = replay.as_sampled(next(replay.contents()))
+    assert (achieved[:, 0].tolist(), desired[:, 0].tolist()) == ([5, 5], [NEVER, 6])
