@@ -1,7 +1,8 @@
 """Whether intrinsic rewards find a sparse reward that plain PPO misses.
 
-Every run has the same PPO options, and ends with 100 episodes on a separate env. Finished runs are
-kept and not run again, so after a change to the code, name a new results file.
+Runs have the same PPO options, except a second control. Each ends with 100 episodes
+on a separate env. Finished runs are kept and not run again, so after a change to the code, name a
+new results file.
 
     python hub/benchmarks/exploration.py [STUDY ...] [--seeds 1 2 3] [--jobs 1] [--results FILE]
 """
@@ -13,6 +14,7 @@ from statistics import fmean
 
 from experiments import RESULTS, Row, read, run_all, select
 
+from rlkit import hub
 from rlkit.agent import PPO
 
 SEEDS = (1, 2, 3)  # the options were chosen on seeds from 100 up
@@ -30,13 +32,23 @@ EACH = [{"name": name, "weight": 0.002} for name in SINGLE]
 MIXTURE = {"name": "mixture", "members": [{"name": n, "weight": 0.001} for n in ("e3b", "rnd")]}
 
 
-def case(task: str, reward: Row | None, steps: int, pretraining: int = 0) -> Row:
-    """With `pretraining` steps, the bonus is for those alone, and the task's reward follows."""
-    return {"task": task, "reward": reward, "pretraining": pretraining, "steps": steps}
+def case(
+    task: str, reward: Row | None, steps: int, pretraining: int = 0, recipe: str | None = None
+) -> Row:
+    """With `pretraining` steps, the bonus is for those alone, and the task's reward follows.
+
+    With `recipe`, the options are the hub's for that task.
+    """
+    job = {"task": task, "reward": reward, "pretraining": pretraining, "steps": steps}
+    return job | {"recipe": recipe}
 
 
 STUDIES = {
-    "sparse": [case(task, r, 400_000) for task in ("6 rooms", "4 rooms") for r in (None, COUNTS)],
+    "sparse": [
+        case(task, reward, 400_000, recipe=recipe)
+        for task in ("6 rooms", "4 rooms")
+        for reward, recipe in ((None, None), (None, "MiniGrid-KeyCorridorS3R1-v0"), (COUNTS, None))
+    ],
     "pretraining": [
         case("6 rooms", None, 400_000),
         case("6 rooms", COUNTS | {"normalize": "standard"}, 100_000, pretraining=150_000),
@@ -46,10 +58,13 @@ STUDIES = {
 }
 
 
-def run(task: str, reward: Row | None, pretraining: int, steps: int, seed: int) -> Row:
+def run(
+    task: str, reward: Row | None, pretraining: int, steps: int, recipe: str | None, seed: int
+) -> Row:
     env, env_kwargs = TASKS[task]
     began, row = time.process_time(), {}
-    options = OPTIONS | {"reward": reward, "pretraining": pretraining > 0}
+    options = hub.recipe("ppo", recipe).lasting(steps).arguments if recipe else OPTIONS
+    options = options | {"reward": reward, "pretraining": pretraining > 0}
     agent = PPO(env, env_kwargs=env_kwargs, seed=seed, **options)
     if pretraining:
         agent.train(pretraining, progress=False)
@@ -79,7 +94,8 @@ def report(cases: list[Row], rows: list[Row]) -> None:
         reward, steps = wanted["reward"] or {"name": "none"}, f"{wanted['steps'] // 1000}k"
         cells = [
             wanted["task"],
-            ", ".join(reward[key] for key in ("name", "normalize") if key in reward),
+            ", ".join(reward[key] for key in ("name", "normalize") if key in reward)
+            + (", a recipe's options" if wanted["recipe"] else ""),
             f"{wanted['pretraining'] // 1000}k + {steps}" if wanted["pretraining"] else steps,
             f"{fmean(row['sampled'] for row in runs):.2f}",
             ", ".join(f"{row['sampled']:.2f}" for row in runs),

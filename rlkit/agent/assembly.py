@@ -113,9 +113,13 @@ class Assembly:
 
     def starting_here(self, slots: Iterable[str] = SLOTS) -> "Assembly":
         """Makes the present weights in those slots the ones that `restart` goes back to."""
-        networks = {slot: weights_of(self.modules.get(slot)) for slot in slots}
-        initial = {s: copy.deepcopy(n.state_dict()) for s, n in networks.items() if n is not None}
-        return replace(self, initial={**self.initial, **initial})
+        initial = dict(self.initial)
+        for slot in slots:
+            if isinstance(module := self.modules.get(slot), IntrinsicReward):
+                initial[slot] = module.learned()
+            elif isinstance(module, Network):
+                initial[slot] = copy.deepcopy(module.state_dict())
+        return replace(self, initial=initial)
 
     def take_over_from(self, previous: "Assembly") -> None:
         """Marks these modules as held, and frees those that were swapped out."""
@@ -129,11 +133,12 @@ class Assembly:
         """Puts every module back as it was when it came in."""
         for slot, module in self.modules.items():
             if isinstance(module, Network):
+                module.load_state_dict(self.initial[slot])
                 module.rng = np.random.default_rng(module.context.seed)
+            elif isinstance(module, IntrinsicReward):
+                module.bind(module.context).load_learned(self.initial[slot])
             else:
                 module.bind(module.context)
-            if (network := weights_of(module)) is not None:
-                network.load_state_dict(self.initial[slot])
 
     def _context(self, slot: str, **sizes: Any) -> Context:
         return replace(self.context, seed=derive_seed(self.context.seed, slot), **sizes)
@@ -219,14 +224,10 @@ class Assembly:
         context = self._context("reward")
         if not reward.built:
             return reward.bind(context)
-        own, weights = reward.context, reward.networks.state_dict()
-        if not (own.obs.same_layout(context.obs) and own.action.same_layout(context.action)):
-            raise SpaceError(
-                f"This {type(reward).__name__} was built for {_sizes(own)}, but the agent has "
-                f"{_sizes(context)}. Give a new one."
-            )
+        reward.check_spaces(context)
+        learned = reward.learned()
         reward = (reward.fresh() if reward in _HELD else reward).bind(context)
-        reward.networks.load_state_dict(weights)
+        reward.load_learned(learned)
         return reward
 
     def _storage(self, storage: Storage, old: Storage | None) -> Storage:
@@ -247,13 +248,6 @@ class Assembly:
             if storage in _HELD:
                 storage = storage.fresh()
         return _filled(storage.bind(context), sources)
-
-
-def weights_of(module: Module | None) -> nn.Module | None:
-    """The torch module that holds a module's weights, if it has any."""
-    if isinstance(module, IntrinsicReward):
-        return module.networks
-    return module if isinstance(module, nn.Module) else None
 
 
 def _widths(context: Context) -> tuple[int, int, bool]:

@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, Self
 
 from torch import nn
 
-from rlkit.agent.assembly import weights_of
 from rlkit.kernels.backend import native, why_not_native
 from rlkit.kernels.mlp import Mlp
 
@@ -27,7 +26,7 @@ class Description(str):
         parameters = {
             slot: sum(p.numel() for p in network.parameters())
             for slot, module in slots.items()
-            if (network := weights_of(module)) is not None
+            if isinstance(network := getattr(module, "networks", module), nn.Module)
         }
         pieces = _pieces(agent)
         lines = [

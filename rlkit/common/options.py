@@ -132,6 +132,8 @@ def _wanted(annotation: Any) -> str:
     if origin is Literal:
         return " or ".join(repr(choice) for choice in args)
     if origin is tuple:
+        if args[0] is Any:
+            return "a list"
         return f"a sequence in which each is {_wanted(args[0])}"
     names = {
         int: "a whole number",

@@ -4,6 +4,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
+from numpy.testing import assert_equal
 
 from rlkit import Linear
 from rlkit.agent import DQN, PPO
@@ -132,6 +133,7 @@ def test_a_trained_reward_module_keeps_its_weights_in_another_agent_and_through_
     first.train(24)
     weights = {k: v.clone() for k, v in first.reward.networks.state_dict().items()}
     second = small(DQN, reward=first.reward, seed=2)
+    assert_equal(second.reward.observations.state_dict(), first.reward.observations.state_dict())
     second.train(24)
     assert same(first.reward.networks.state_dict(), weights)
     assert not same(second.reward.networks.state_dict(), weights)

@@ -1,5 +1,6 @@
 """What every intrinsic reward is."""
 
+import copy
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -8,6 +9,7 @@ from typing import Any, ClassVar, Literal, Self, TypeVar, dataclass_transform
 import numpy as np
 from torch import nn
 
+from rlkit.common.errors import ConfigError, SpaceError, TrainingError
 from rlkit.common.module import Clock, Context, Module
 from rlkit.common.moments import RunningMoments
 from rlkit.common.network import seeded, to_tensors
@@ -16,6 +18,7 @@ from rlkit.common.schedules import value_at
 from rlkit.common.seeding import derive_seed
 from rlkit.common.transitions import Transitions
 from rlkit.kernels.mlp import Mlp
+from rlkit.xplore.reward.observations import Observations
 
 Normalization = Literal["rms", "standard", "none"]
 Part = TypeVar("Part")
@@ -74,13 +77,16 @@ class IntrinsicReward(_Declared):
         if self.context.clock is None:
             self.clock.steps += len(rows)
         raw, notes = self.record(rows)
+        self._check(raw, len(rows))
         self._moments.count = min(self._moments.count, _HORIZON)
         self._moments.update(raw)
         return self._finish(raw), notes.astype(np.float32, copy=False)
 
     def bonus(self, rows: Transitions, notes: np.ndarray) -> np.ndarray:
         """Today's bonus (N,) for old rows, in any order, given what `watch` noted for them."""
-        return self._finish(self.measure(rows, notes)) if len(rows) else np.zeros(0, np.float32)
+        raw = self.measure(rows, notes) if len(rows) else np.zeros(0, np.float32)
+        self._check(raw, len(rows))
+        return self._finish(raw)
 
     def bind(self, context: Context) -> Self:
         before = dict(vars(self))
@@ -108,6 +114,32 @@ class IntrinsicReward(_Declared):
         self._parts[name] = part
         return part
 
+    def learned(self) -> dict[str, Any]:
+        """A copy of its weights and its observations' statistics, which can go to another agent."""
+        found = {}
+        for name, part in self._parts.items():
+            if isinstance(part, IntrinsicReward):
+                found[name] = part.learned()
+            elif isinstance(part, nn.Module | Observations):
+                found[name] = copy.deepcopy(part.state_dict())
+        return found
+
+    def load_learned(self, learned: Mapping[str, Any]) -> None:
+        for name, state in learned.items():
+            part = self._parts[name]
+            (part.load_learned if isinstance(part, IntrinsicReward) else part.load_state_dict)(
+                state
+            )
+
+    def check_spaces(self, context: Context) -> None:
+        """For one that is built: refuses spaces that what it has learned does not fit."""
+        own = self.context
+        if not (own.obs.same_layout(context.obs) and own.action.same_layout(context.action)):
+            raise SpaceError(
+                f"This {type(self).__name__} was built for {own.obs} → {own.action}, but the agent "
+                f"has {context.obs} → {context.action}. Give a new one."
+            )
+
     def state_dict(self) -> dict[str, Any]:
         parts = {name: dict(part.state_dict()) for name, part in self._parts.items()}
         return super().state_dict() | {"steps": self.clock.steps, "parts": parts}
@@ -131,6 +163,19 @@ class IntrinsicReward(_Declared):
     def native_pieces(self) -> dict[str, str | None]:
         faults = [m.why_not_native() for m in self.networks.modules() if isinstance(m, Mlp)]
         return {"mlp": next(filter(None, faults), None)} if faults else {}
+
+    def _check(self, raw: Any, rows: int) -> None:
+        name = type(self).__name__
+        if not isinstance(raw, np.ndarray) or raw.shape != (rows,):
+            raise ConfigError(
+                f"{name} must give a NumPy array with one bonus for each of {rows} rows, but gave "
+                f"a {type(raw).__name__} of shape {tuple(np.shape(raw))}."
+            )
+        if not np.isfinite(raw).all():
+            raise TrainingError(
+                f"{name} gave a bonus that is not finite. If its networks have diverged, lower its "
+                "own lr."
+            )
 
     def _finish(self, raw: np.ndarray) -> np.ndarray:
         mean, spread = float(self._moments.mean), math.sqrt(self._moments.var)

@@ -19,7 +19,7 @@ class Mixture(IntrinsicReward):
 
     Args:
         members: Rewards, their names, or dicts such as {"name": "rnd", "weight": 0.02}. The
-            mixture builds its own from their options, in `rewards`.
+            mixture builds its own, in `rewards`. Those of built ones start with their weights.
     """
 
     members: tuple[Any, ...] = field(default=("e3b", "rnd"), kw_only=False)
@@ -33,6 +33,10 @@ class Mixture(IntrinsicReward):
 
     def setup(self, context: Context) -> None:
         self.rewards = [self.keep(str(i), _unbuilt(m)) for i, m in enumerate(self.members)]
+        for given, own in zip(self.members, self.rewards, strict=True):
+            if isinstance(given, IntrinsicReward) and given.built:
+                given.check_spaces(context)
+                own.load_learned(given.learned())
         self._edges = np.cumsum([reward.note_width for reward in self.rewards])
         self.note_width = int(self._edges[-1])
 

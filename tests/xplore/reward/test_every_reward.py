@@ -233,6 +233,26 @@ def test_a_mixture_adds_its_members_with_their_own_weights():
     assert not members[0].built
 
 
+def test_a_mixture_starts_from_what_a_built_member_has_learned():
+    member, rows = built("rnd", normalize="none"), random_rows(64)
+    experience(member, rows)
+    mixture, notes = Mixture([member]).build(PLANE, TWO, seed=5), np.zeros((64, 0))
+    assert_array_equal(mixture.bonus(rows, notes), member.bonus(rows, notes))
+
+
+@pytest.mark.parametrize(
+    ("raw", "fault"),
+    [(np.zeros((3, 1)), r"shape \(3, 1\)"), (0.5, "a float"), (np.full(3, np.nan), "not finite")],
+)
+def test_a_wrong_bonus_is_blamed_on_its_module(raw, fault):
+    class Wrong(IntrinsicReward):
+        def measure(self, rows, notes):
+            return raw
+
+    with pytest.raises(rlkit.RlkitError, match=f"Wrong .*{fault}"):
+        Wrong().build(PLANE, TWO).watch(random_rows(3))
+
+
 def test_a_mixture_goes_through_json():
     decay = Linear(1, 0, steps=9)
     mixture = Mixture([RND(encoder=MlpEncoder((8,))), "re3", {"name": "e3b", "weight": decay}])

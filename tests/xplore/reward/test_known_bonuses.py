@@ -96,10 +96,18 @@ def test_re3_pays_the_log_distance_to_the_kth_other_state():
     assert bonus(bare(RE3, k=2), line(9, 0, 1, 3, 7)) == approx(np.log1p([3, 2, 3, 6]))
 
 
-def test_re3_remembers_its_latest_states_across_episodes():
-    re3 = bare(RE3, k=1, capacity=3)
+def test_re3_remembers_states_across_episodes():
+    re3 = bare(RE3, k=1)
     re3.watch(line(0, 1, 10, 20, end="terminated"))
-    assert bonus(re3, line(0, 2)) == approx([math.log1p(10 - 2)])
+    assert bonus(re3, line(0, 7)) == approx([math.log1p(10 - 7)])
+
+
+def test_re3_pays_old_and_recent_rows_of_an_even_walk_alike():
+    re3, rows = bare(RE3, capacity=500), line(*range(5_001))
+    for start in range(0, 5_000, 100):
+        re3.watch(rows[start : start + 100])
+    old, recent = re3.bonus(rows, np.zeros((5_000, 0))).reshape(2, -1).mean(1)
+    assert old == approx(recent, rel=0.1)
 
 
 def test_rise_pays_a_power_of_that_distance():
