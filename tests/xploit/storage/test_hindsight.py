@@ -90,9 +90,7 @@ def test_a_start_that_only_first_marks_divides_episodes():
 
 
 @pytest.mark.parametrize("n_step", [1, 3])
-@pytest.mark.parametrize(
-    "how", [{}, {"compute_terminated": reached}, {"ends_on_success": True}], ids=str
-)
+@pytest.mark.parametrize("how", [{}, {"compute_terminated": reached}, {"ends_on_success": True}])
 def test_an_n_step_transition_is_what_the_walk_would_have_given_for_its_goal(backend, n_step, how):
     def expected(start, goal):
         at, reward, discount = start, 0, 1
