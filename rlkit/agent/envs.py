@@ -87,12 +87,10 @@ class Envs:
     def twin(self, eval_env: Any = None, num_envs: Any = None, **how: Any) -> "Envs":
         """The same envs for another agent. `env_kwargs` add to theirs, and `wrappers` replace."""
         train = _changed(self._train, self.num_envs if num_envs is None else num_envs, how)
-        if eval_env is not None:
-            test: EnvSource | None = _source(eval_env, None, how)
-        else:
-            test = self._test and _changed(self._test, self._test.num_envs, how)
-        facts = vars(train) | {"name": self.name}
-        return Envs(_Lazy.of(train), test and _Lazy.of(test), facts)
+        test = None if eval_env is None else _Lazy.of(_source(eval_env, None, how))
+        if test is None and self._test:
+            test = _Lazy.of(_changed(self._test, self._test.num_envs, how))
+        return Envs(_Lazy.of(train), test, vars(train) | {"name": self.name})
 
     def to_json(self) -> dict[str, Any]:
         return {
