@@ -30,7 +30,9 @@ class Recipe:
 
     def build(self, **changes: Any) -> "Agent":
         """A new agent with these settings, except for `changes`. Train it for `steps`."""
-        return registry.get("agent", self.agent)(self.env, **self.arguments | changes)
+        saves = changes.get("run_dir") or changes.get("tag")
+        own = {key: v for key, v in self.arguments.items() if saves or key != "save_every"}
+        return registry.get("agent", self.agent)(self.env, **own | changes)
 
     def lasting(self, steps: int) -> "Recipe":
         """For another budget. Schedules that ended with the old one end with the new."""
