@@ -81,7 +81,7 @@ def report(rows: list[Row]) -> bool:
         verdict = "missed"
         if iqm(ours) >= zoo - 0.05 * abs(zoo):
             verdict = "meets the zoo"
-        elif theirs and iqm(ours) >= iqm(theirs):
+        elif len(theirs) >= len(ours) and iqm(ours) >= iqm(theirs):
             verdict = "meets SB3"
         passed &= verdict != "missed"
         cells = env, agent, f"{ours[0]['steps']:,}", f"{zoo:g}", _summary(ours)
@@ -92,7 +92,7 @@ def report(rows: list[Row]) -> bool:
 
 def _summary(runs: list[Row]) -> str:
     returns = [row["return"] for row in runs]
-    count = "" if len(runs) == len(SEEDS) else f", {len(runs)} seeds"
+    count = "" if len(runs) == len(SEEDS) else f", n = {len(runs)}"
     return f"{iqm(runs):.4g} ({min(returns):.4g} to {max(returns):.4g}{count})"
 
 
