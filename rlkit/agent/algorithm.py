@@ -149,11 +149,8 @@ class Algorithm:
     def augmented(self) -> Iterator[None]:
         """Augments what the actor reads. These passes add nothing to a planner's own loss."""
         trace = self.actor.trace
-        before, trace.augment, trace.active = (
-            (trace.augment, trace.active),
-            self.augmentation,
-            False,
-        )
+        before = trace.augment, trace.active
+        trace.augment, trace.active = self.augmentation, False
         try:
             yield
         finally:

@@ -137,10 +137,8 @@ def _over(recipe: Recipe, settings: list[Setting]) -> list[Setting]:
     """The recipe's settings, beaten by the user's."""
     budget = to_arguments([s for s in settings if s.key == ("steps",)], {})
     recipe = recipe.lasting(budget.get("steps", recipe.steps))
-    table, origin = (
-        {"steps": recipe.steps, **recipe.arguments},
-        "the hub's recipe (see --no-recipe)",
-    )
+    table = {"steps": recipe.steps, **recipe.arguments}
+    origin = "the hub's recipe (see --no-recipe)"
     for slot, *rest in (setting.key for setting in settings):
         if rest and rest[0] in _SHARED.get(slot, ()):
             table.pop(rest[0], None)
