@@ -26,7 +26,8 @@ __all__ = [
 ]
 
 _LAZY = {"load": "agent", "Callback": "run"}
-_PACKAGES = ("agent", "deploy", "env", "hub", "kernels", "rollout", "run", "xploit", "xplore")
+_PACKAGES = {"agent", "deploy", "env", "hub", "kernels", "language", "rollout", "run"}
+_PACKAGES |= {"xploit", "xplore"}
 
 
 def __getattr__(name: str) -> Any:

@@ -13,6 +13,7 @@ from gymnasium import spaces
 
 from rlkit.common.errors import SpaceError
 from rlkit.common.leaf import Leaf, leaf_from_json, leaf_of
+from rlkit.common.prose import Prose
 from rlkit.common.text import text_from_json
 
 Tree: TypeAlias = Any
@@ -37,8 +38,8 @@ class Codec:
         texts = [leaf.key for leaf in self.leaves if leaf.kind == "Text"]
         if texts and name == "action":
             raise SpaceError(
-                f"{texts[0]} is text, which an agent can observe but not write. Wrap the env so "
-                "that it takes a Discrete choice among its commands."
+                f"{texts[0]} is text, which only a language agent can write. Derive the env from "
+                "rlkit.language.TextEnv, or wrap it so that it takes a Discrete choice."
             )
 
     def flatten(self, tree: Tree) -> list[Any]:
@@ -85,7 +86,13 @@ class Codec:
 
     def row(self, leaves: Leaves, index: int) -> Tree:
         """One row of batched leaves, as the single value that an environment takes."""
-        return self.unflatten([leaf[index] for leaf in leaves])
+        pairs = zip(self.leaves, leaves, strict=True)
+        return self.unflatten([leaf.value(array[index]) for leaf, array in pairs])
+
+    def rows(self, leaves: Leaves) -> Tree:
+        """Batched leaves, as the value that a vector env takes."""
+        pairs = zip(self.leaves, leaves, strict=True)
+        return self.unflatten([leaf.values(array) for leaf, array in pairs])
 
     def find_fault(self, leaves: Leaves) -> tuple[int, str] | None:
         """The first row with a value that is not finite or not a valid choice, and what it is."""
@@ -118,6 +125,8 @@ def space_from_json(data: Mapping[str, Any]) -> spaces.Space:
         return spaces.Dict([(key, space_from_json(item)) for key, item in data["spaces"]])
     if data["type"] == "Tuple":
         return spaces.Tuple([space_from_json(item) for item in data["spaces"]])
+    if data["type"] == "Prose":
+        return Prose(data["max_length"])
     return text_from_json(data) if data["type"] in ("Text", "Sentence") else leaf_from_json(data)
 
 

@@ -38,6 +38,14 @@ class ExportError(RlkitError):
     """A policy could not be exported, or an exported file could not be used."""
 
 
+class BackboneError(RlkitError):
+    """A language model could not be loaded, or its server did not answer."""
+
+
+class DataError(RlkitError):
+    """A task's data set is missing or malformed, or could not be downloaded."""
+
+
 class MissingExtraError(RlkitError, ImportError):
     """An optional package is not installed."""
 

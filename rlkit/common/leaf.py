@@ -21,7 +21,7 @@ class Leaf:
 
     key: str
     path: Path
-    kind: Literal["Box", "Discrete", "MultiDiscrete", "MultiBinary", "Text"]
+    kind: Literal["Box", "Discrete", "MultiDiscrete", "MultiBinary", "Text", "Prose"]
     shape: tuple[int, ...]
     dtype: np.dtype
     low: np.ndarray
@@ -81,6 +81,14 @@ class Leaf:
         if self.dtype.kind != "f" and (lost := cast != array).any():
             raise SpaceError(f"{self.key} holds {array[lost][0]}, which does not fit {self}.")
         return cast
+
+    def value(self, row: np.ndarray) -> Any:
+        """One row of a batch, as an environment takes it."""
+        return row
+
+    def values(self, array: np.ndarray) -> Any:
+        """A whole batch, as a vector env takes it."""
+        return array
 
     def find_fault(self, array: np.ndarray) -> tuple[int, str] | None:
         """The first row that a network could not take, and why. A Box may exceed its bounds."""

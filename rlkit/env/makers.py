@@ -28,7 +28,7 @@ _MARKS = {"NoFrameskip-": "ALE/", "BulletEnv-": "bullet/"}
 #: The packages whose plain ids are made by a suite's function, and that function's name.
 _ADAPTED = {"ale_py.": "atari", "minigrid.": "minigrid", "pybullet_envs_gymnasium.": "bullet"}
 #: The suites whose ids are "suite/task".
-_NAMESPACES = ("bullet", "dmc", "envpool", "procgen", "robosuite")
+_NAMESPACES = ("bullet", "dmc", "envpool", "procgen", "robosuite", "text")
 
 
 @dataclass(frozen=True)

@@ -208,7 +208,7 @@ class VectorStepper(Stepper):
     def _step_env(self, action: Leaves) -> tuple[Leaves, np.ndarray, np.ndarray, np.ndarray, Any]:
         reader = self._reader
         try:
-            result = self._env.step(reader.actions.unflatten([leaf.copy() for leaf in action]))
+            result = self._env.step(reader.actions.rows([leaf.copy() for leaf in action]))
             if not isinstance(result, tuple) or len(result) != 5:
                 raise bad_step(result)
             obs = reader.codec.batch(result[0], self._count)

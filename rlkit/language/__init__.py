@@ -1,0 +1,23 @@
+"""Language agents: models, their execution engine, and text tasks. Importing this loads no torch."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rlkit.language.tasks import TextEnv, make_text_env
+
+__all__ = [
+    "TextEnv",
+    "make_text_env",
+]
+
+_HOMES = {
+    "TextEnv": "tasks",
+    "make_text_env": "tasks",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'rlkit.language' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"rlkit.language.{_HOMES[name]}"), name)

@@ -1,0 +1,28 @@
+"""Finds the action in what a model wrote."""
+
+import re
+from collections.abc import Sequence
+
+_LABEL = re.compile(r"^[ \t>*#]*(?:action|answer)[ \t*]*:[ \t*]*", re.IGNORECASE | re.MULTILINE)
+_THINKING = re.compile(r".*</think>", re.DOTALL)
+_DECORATION = " \t\"'`*>.!"
+
+
+def action_in(reply: str) -> str:
+    """What follows the last line that starts "Action:" or "Answer:", or else the whole reply.
+
+    A reasoning model's text up to `</think>` is left out.
+    """
+    return _LABEL.split(_THINKING.sub("", reply, count=1))[-1].strip()
+
+
+def match_choice(action: str, choices: Sequence[str]) -> str | None:
+    """The choice that is the action's first line, but for case, spacing, quotes and a full stop."""
+    line = action.strip().partition("\n")[0].strip()
+    if line in choices:
+        return line
+    return next((choice for choice in choices if _plain(choice) == _plain(line)), None)
+
+
+def _plain(text: str) -> str:
+    return " ".join(text.strip(_DECORATION).casefold().split())

@@ -1,0 +1,91 @@
+"""What every language model is to an agent, wherever it runs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, astuple, dataclass
+from typing import Any
+
+from rlkit.common.dialogue import Chat
+from rlkit.common.module import Module
+from rlkit.kernels import effective_bandwidth_cost
+
+
+@dataclass
+class Usage:
+    """Totals over a backbone's requests."""
+
+    requests: int = 0
+    context_tokens: int = 0  # read, from the cache or not
+    reused_tokens: int = 0  # of those, the ones that came from a cache
+    output_tokens: int = 0  # written or scored
+    computed_tokens: int = 0  # that went through the model
+    cost: float = 0.0  # in the unit of the user's prices
+    bandwidth: float = 0.0  # Σ b(t) − b(t′)
+    truncations: int = 0  # chats that were shortened to fit
+
+    def record(
+        self, context: int, reused: int, output: int, computed: int | None = None, cost: float = 0.0
+    ) -> None:
+        """Adds one request. By default, all that was not reused was computed."""
+        self.requests += 1
+        self.context_tokens += context
+        self.reused_tokens += reused
+        self.output_tokens += output
+        self.computed_tokens += context - reused + output if computed is None else computed
+        self.cost += cost
+        self.bandwidth += float(effective_bandwidth_cost(context + output, reused))
+
+    @property
+    def served_tokens(self) -> int:
+        return self.context_tokens + self.output_tokens
+
+    @property
+    def kv_reuse(self) -> float:
+        return self.reused_tokens / max(self.context_tokens, 1)
+
+    def __sub__(self, earlier: "Usage") -> "Usage":
+        return Usage(*(a - b for a, b in zip(astuple(self), astuple(earlier), strict=True)))
+
+
+class Backbone(Module):
+    """A language model. It works without being built, and its weights are in no checkpoint.
+
+    A subclass gives `complete`, and records each request in `usage`. Making one loads nothing and
+    calls no server.
+    """
+
+    kind = "backbone"
+
+    def __init__(self) -> None:
+        self.usage = Usage()
+
+    def complete(
+        self,
+        chats: Sequence[Chat],
+        *,
+        max_tokens: int,
+        temperature: float = 0.0,
+        stop: Sequence[str] = (),
+        seeds: Sequence[int] | None = None,
+    ) -> list[str]:
+        """The assistant's reply to each chat, all worked on at once, up to any `stop` text.
+
+        For several samples, repeat a chat with other `seeds`. One that is too long for the model
+        is cut by `rlkit.common.dialogue.shortened` until it fits.
+        """
+        raise NotImplementedError
+
+    def metrics(self) -> dict[str, float]:
+        usage = self.usage
+        return {
+            "tokens_served": usage.served_tokens,
+            "tokens_computed": usage.computed_tokens,
+            "kv_reuse": usage.kv_reuse,
+            "cost": usage.cost,
+            "truncations": usage.truncations,
+        }
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"usage": asdict(self.usage)}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        vars(self.usage).update(asdict(Usage(**state["usage"])))
