@@ -4,14 +4,21 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from rlkit.language.remote import AnthropicBackbone, OpenAIBackbone, SpendingCapError
     from rlkit.language.tasks import TextEnv, make_text_env
 
 __all__ = [
+    "AnthropicBackbone",
+    "OpenAIBackbone",
+    "SpendingCapError",
     "TextEnv",
     "make_text_env",
 ]
 
 _HOMES = {
+    "AnthropicBackbone": "remote",
+    "OpenAIBackbone": "remote",
+    "SpendingCapError": "remote",
     "TextEnv": "tasks",
     "make_text_env": "tasks",
 }

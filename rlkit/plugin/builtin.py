@@ -24,6 +24,9 @@ _BUILTIN = {
         ("drqv2", "DrQv2", "DDPG for pixels, with shifts, two critics and n-step returns"),
         ("echorl", "EchoRL", "PPO with a latent planner, hot/cold replay and a scheduler"),
     ],
+    ("backbone", "rlkit.language.local"): [
+        ("local", "LocalBackbone", "A causal model from transformers, run in this process"),
+    ],
     ("encoder", "rlkit.xploit.encoder"): [
         ("identity", "IdentityEncoder", "The observation, flattened"),
         ("mlp", "MlpEncoder", "Linear layers that the heads share"),
@@ -33,6 +36,10 @@ _BUILTIN = {
         ("espeholt_residual", "EspeholtResidualEncoder", "IMPALA's deep residual network"),
         ("combined", "CombinedEncoder", "One encoder for each part of a Dict or Tuple"),
         ("minigrid", "MiniGridEncoder", "MiniGrid's grid of codes, direction and mission"),
+    ],
+    ("encoder", "rlkit.language.encoders"): [
+        ("backbone", "BackboneEncoder", "For text: attention over a local backbone's states"),
+        ("words", "WordsEncoder", "For text: the same over learned words, with no model"),
     ],
     ("env", "rlkit.env.minigrid"): [
         ("minigrid", "create", "A MiniGrid or BabyAI task, with make_minigrid_env's options"),
@@ -59,6 +66,10 @@ _BUILTIN = {
         ("actor_twin_critic", "ActorTwinCritic", "An actor and two action-value critics"),
         ("discrete_actor_twin_critic", "DiscreteActorTwinCritic", "Likewise, for Discrete actions"),
     ],
+    ("policy", "rlkit.language.policies"): [
+        ("soft_plan", "SoftPlanPolicy", "For text: the plan as soft tokens, and LoRA if asked"),
+        ("chooser", "ChooserPolicy", "For text: a head that picks an admissible or proposed action"),
+    ],
     ("storage", "rlkit.xploit.storage"): [
         ("rollout", "RolloutStorage", "The latest rollout, for on-policy agents"),
         ("uniform", "UniformReplay", "Replay, sampled uniformly"),
@@ -83,6 +94,7 @@ _BUILTIN = {
         ("ornstein_uhlenbeck_noise", "OrnsteinUhlenbeckNoise", "Action noise that persists"),
         ("joint", "Joint", "One distribution for each part of a Dict or Tuple"),
         ("epsilon_greedy", "EpsilonGreedy", "The best action, or with chance ε a random one"),
+        ("text", "TextDistribution", "For text: the temperature and length of replies"),
     ],
     ("augmentation", "rlkit.xplore.augmentation"): [
         ("shift", "Shift", "Moves an image a few pixels, and repeats its edge"),
@@ -112,6 +124,10 @@ _BUILTIN = {
         ("rise", "RISE", "The Rényi entropy of recent states"),
         ("revd", "REVD", "The Rényi divergence of an episode from the last"),
         ("mixture", "Mixture", "A weighted sum of intrinsic rewards"),
+    ],
+    ("backbone", "rlkit.language.remote"): [
+        ("openai", "OpenAIBackbone", "A model behind any OpenAI-compatible server"),
+        ("anthropic", "AnthropicBackbone", "A model behind Anthropic's Messages API"),
     ],
     ("exporter", "rlkit.deploy.exporters"): [
         ("onnx", "OnnxExporter", "One ONNX file, checked against the actor"),
