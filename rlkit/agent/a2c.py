@@ -4,6 +4,7 @@ from rlkit.agent.minibatch import Minibatch
 from rlkit.agent.on_policy import OnPolicyAgent
 from rlkit.agent.on_policy_slots import OFF_POLICY
 from rlkit.agent.ppo import GradientOptions
+from rlkit.agent.speaking import SPEAKING
 from rlkit.common.options import Count, Fraction, NonNegative, Scheduled
 from rlkit.kernels.losses import policy_gradient_loss
 
@@ -24,14 +25,15 @@ class A2C(OnPolicyAgent):
     Options = A2COptions
     options: A2COptions
     kernels = ("loss", "adam", "gae")
-    slots = OnPolicyAgent.slots | OFF_POLICY
+    slots = OnPolicyAgent.slots | OFF_POLICY | SPEAKING
 
     def setup(self) -> None:
         self.optimizer = self.adam(self.actor, betas=(0.0, 0.99))  # this is RMSprop
 
     def update(self, batch: Minibatch) -> None:
         options, features = self.options, self.actor.features(batch.obs)
-        log_prob, entropy = self.distribution.score(self.policy(features), batch.action, batch.mask)
+        params = self.actor.params(batch.obs, features)
+        log_prob, entropy = self.distribution.score(params, batch.action, batch.mask)
         loss, figures = policy_gradient_loss(
             log_prob,
             entropy,

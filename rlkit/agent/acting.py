@@ -11,7 +11,7 @@ from rlkit.common.errors import RlkitWarning, SpaceError
 from rlkit.common.options import check_value
 from rlkit.xploit.actor import Actor
 from rlkit.xploit.memory import Memory
-from rlkit.xploit.pilot import Pilot
+from rlkit.xploit.text_pilot import pilot_for
 
 
 class Acting:
@@ -24,7 +24,7 @@ class Acting:
     def policy(self, deterministic: bool) -> Callable[[Leaves, np.ndarray | None, Any], Leaves]:
         """A function from (obs, mask, first) to the action. It holds until the weights move."""
         deterministic = check_value("deterministic", deterministic, bool)
-        pilot, draw = Pilot(self.actor), self.actor.distribution.noise
+        pilot, draw = pilot_for(self.actor), self.actor.distribution.noise
 
         def act(obs: Leaves, mask: np.ndarray | None, first: Any) -> Leaves:
             pilot.memory = self._memory = self._memory_for(len(obs[0]), first)

@@ -40,7 +40,8 @@ def find_targets(
     """
     rows, options, actor = lesson.rows, agent.options, agent.actor
     lag = recent[-1] - rows.extras["version"]
-    off_policy = moved or lesson.weight is not None or lag.any()
+    inexact = agent.backbone is not None and not agent.backbone.exact
+    off_policy = moved or inexact or lesson.weight is not None or lag.any()
     behaviour = rows.extras["log_prob"]
     value, log_prob = np.zeros(len(rows), np.float32), behaviour.copy()
     count = -(-sum(leaf.size for leaf in rows.obs) // _VALUES_AT_ONCE)
@@ -52,7 +53,7 @@ def find_targets(
         if off_policy:
             taken: list[Any] = [rows.extras["sample"], rows.mask]
             taken = [x if x is None else to_tensor(x[chosen], agent.device) for x in taken]
-            params = actor.policy(actor.features(obs))
+            params = actor.params(obs, actor.features(obs))
             log_prob[chosen] = agent.distribution.score(params, *taken)[0].cpu().numpy()
     next_value, cut = value[successor], np.flatnonzero((successor < 0) & ~rows.terminated)
     for chosen in np.array_split(cut, min(count, len(cut))) if len(cut) else ():

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from rlkit.agent.acting import Acting
 from rlkit.agent.assembly import Assembly
 from rlkit.agent.curiosity import Curiosity
+from rlkit.agent.meter import Meter
 from rlkit.agent.modes import Modes
 from rlkit.agent.options import AgentOptions
 from rlkit.agent.slot import Slot
@@ -72,6 +73,7 @@ class Algorithm:
 
     encoder, planner, policy, storage = _InSlot(), _InSlot(), _InSlot(), _InSlot()
     scheduler, distribution, augmentation, reward = _InSlot(), _InSlot(), _InSlot(), _InSlot()
+    backbone = _InSlot()
     actor: Actor
     # For asynchronous collection: what keeps the envs stepping while the agent learns, and the
     # most rows that may be collected ahead of it.
@@ -87,6 +89,7 @@ class Algorithm:
     pretraining: bool
     rng: np.random.Generator  # for the algorithm's own draws
     _curiosity: Curiosity | None = None
+    _meter: Meter | None = None  # on a text task
     _fine_tuned = False
     _assembly: Assembly
     _modes: Modes
@@ -180,6 +183,8 @@ class Algorithm:
     def record(self, **figures: float) -> None:
         """Adds figures to the metrics, which show their means since the last row."""
         self._stats.add(figures)
+        if self._meter:
+            self._meter.learner_cost += abs(figures.get("policy_loss", 0.0))
         if self._scheduler and (loss := figures.get("policy_loss", figures.get("q_loss"))):
             self._scheduler.record_update(loss)
 
@@ -196,7 +201,10 @@ class Algorithm:
             self._curiosity = None
         elif afresh or self._curiosity is None or self._curiosity.module is not self.reward:
             self._curiosity = Curiosity(self.reward, alone=self.pretraining)
+        if self.backbone is not None:
+            self.backbone.follow(self.scheduler)
         if afresh:
+            self._meter = None if self.backbone is None else Meter()
             self.rng = np.random.default_rng(derive_seed(self.seed, "algorithm"))
         if not same_actor:
             self._noise = NoiseStream(self.actor.distribution, self.num_envs)
@@ -227,11 +235,14 @@ class Algorithm:
             "memory": self._memory.state_dict() if self._memory else None,
             "noise": self._noise.state_dict(),
             "generator": self.rng.bit_generator.state,
+            **({"meter": self._meter.state_dict()} if self._meter else {}),
         }
 
     def _load_own_state(self, state: Mapping[str, Any]) -> None:
         self._noise.load_state_dict(state["noise"])
         self.rng.bit_generator.state = state["generator"]
+        if self._meter:
+            self._meter.load_state_dict(state["meter"])
         if self._memory:
             self._memory.load_state_dict(state["memory"])
 

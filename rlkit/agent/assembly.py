@@ -12,6 +12,7 @@ import torch
 from torch import nn
 from torch.utils.weak import WeakIdKeyDictionary
 
+from rlkit.agent import speaking
 from rlkit.agent.slot import Slot
 from rlkit.common.errors import ConfigError, RlkitWarning, SpaceError, suggest
 from rlkit.common.module import Context, Module
@@ -41,13 +42,42 @@ class Assembly:
 
     def swap(self, changes: Mapping[str, Any]) -> "Assembly":
         """Puts in `changes`, fills empty slots with defaults, and rebuilds what depends on them."""
+        if not self.modules:
+            speaking.check_spaces(self.owner, self.slots, self.context)
+        if "backbone" in changes or ("backbone" in self.slots and not self.modules):
+            return self._swap_backbone(dict(changes))
+        return self._swap(changes)
+
+    def _swap_backbone(self, changes: dict[str, Any]) -> "Assembly":
+        """The other modules are built against the backbone, so it goes in first."""
+        if "backbone" in changes:
+            backbone = self._resolve("backbone", changes.pop("backbone"))
+        else:
+            backbone = self.slots["backbone"].make_default(self.context)
+        speaking.check_modules({"backbone": backbone}, self.context)
+        if backbone is self.context.backbone:
+            return self._swap(changes)
+        context = replace(self.context, backbone=backbone)
+        backbone.bind(replace(context, seed=derive_seed(context.seed, "backbone")))
+        for slot in self.modules.keys() & {"encoder", "policy", "distribution"}:
+            module, usual = self.modules[slot], self.slots[slot].make_default(self.context)
+            is_default = type(module) is type(usual) and module.config == usual.config
+            successor = self.slots[slot].make_default(context) if is_default else module.fresh()
+            changes.setdefault(slot, successor)
+        return replace(self, context=context)._swap(changes)
+
+    def _swap(self, changes: Mapping[str, Any]) -> "Assembly":
         new = {slot: self._resolve(slot, given) for slot, given in changes.items()}
         if not self.modules:
-            new |= {s: self.slots[s].make_default(self.context) for s in self.slots if s not in new}
+            empty = [slot for slot in self.slots if slot not in (*new, "backbone")]
+            new |= {slot: self.slots[slot].make_default(self.context) for slot in empty}
+        speaking.check_modules(new, self.context)
         cleared = {slot for slot, m in new.items() if m is None and slot in self.modules}
         new = {slot: m for slot, m in new.items() if m is not None and not self._holds(slot, m)}
 
         modules = {slot: m for slot, m in self.modules.items() if slot not in cleared}
+        if self.context.backbone is not None:
+            modules["backbone"] = self.context.backbone
         if "encoder" in new:
             modules["encoder"] = self._network(new["encoder"], self._context("encoder"))
             if "planner" in modules:
@@ -91,15 +121,13 @@ class Assembly:
             # An unfinished rollout belongs to the policy that is going away.
             new.setdefault("storage", old.fresh())
             old = None
+        elif old is not None and speaking.cannot_score(modules, self.modules):
+            new.setdefault("storage", old.fresh())
+            _warn_of_loss("Only the policy and backbone that wrote a reply can score it", old)
+            old = None
         if "storage" in new:
             if isinstance(old, Replay) and not isinstance(new["storage"], Replay):
-                if len(old):
-                    warnings.warn(
-                        f"A rollout holds only what the present policy chose, so the {len(old):,} "
-                        f"rows of {type(old).__name__} are left behind.",
-                        RlkitWarning,
-                        stacklevel=3,
-                    )
+                _warn_of_loss("A rollout holds only what the present policy chose", old)
                 old = None
             modules["storage"] = self._storage(new["storage"], old)
         modules = {slot: modules[slot] for slot in SLOTS if slot in modules}
@@ -248,6 +276,12 @@ class Assembly:
             if storage in _HELD:
                 storage = storage.fresh()
         return _filled(storage.bind(context), sources)
+
+
+def _warn_of_loss(reason: str, old: Storage) -> None:
+    if len(old):
+        left = f"{reason}, so the {len(old):,} rows of {type(old).__name__} are left behind."
+        warnings.warn(left, RlkitWarning, stacklevel=5)
 
 
 def _widths(context: Context) -> tuple[int, int, bool]:

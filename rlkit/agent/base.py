@@ -1,6 +1,9 @@
 """The agent, as users call it."""
 
+import sys
+import time
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn, Self
 
@@ -18,6 +21,7 @@ from rlkit.agent.devices import choose_device
 from rlkit.agent.envs import Envs
 from rlkit.agent.habits import CalledHere, check_assignment
 from rlkit.agent.loop import Loop
+from rlkit.agent.meter import with_usage
 from rlkit.agent.modes import Modes
 from rlkit.agent.options import parse_options
 from rlkit.agent.reward_scale import RewardScale
@@ -196,11 +200,15 @@ class Agent(Algorithm):
         """Plays episodes on separate envs, the same ones each time unless `seed` changes."""
         seed = self.seed if seed is None else check_value("seed", seed, Natural)
         rng = np.random.default_rng(derive_seed(seed, "evaluation noise"))
+        used, started = self.backbone and replace(self.backbone.usage), time.perf_counter()
         with self._modes.inference(), seeded(seed):
             act = Acting(self.actor, rng).policy(deterministic)
-            return self._envs.evaluate(
+            result = self._envs.evaluate(
                 act, episodes=num_eval_episodes, seed=seed, on_frame=on_frame
             )
+        if used is None:
+            return result
+        return with_usage(result, self.backbone.usage - used, time.perf_counter() - started)
 
     def act(
         self, obs: Tree, *, first: Any = False, mask: Any = None, deterministic: bool = True
@@ -213,7 +221,7 @@ class Agent(Algorithm):
         with self._modes.inference():
             action = self._acting.policy(deterministic)(leaves, flags, first)
         codec = self.actor.action_codec
-        return codec.unflatten(action) if batched else codec.row(action, 0)
+        return codec.rows(action) if batched else codec.row(action, 0)
 
     def value(self, obs: Tree, *, first: Any = True, mask: Any = None) -> Any:
         """The critic's estimate in the env's reward units: a scalar, or an array for a batch.
@@ -303,6 +311,8 @@ class Agent(Algorithm):
         self._last_evaluation: dict[str, float] = {}
         self._stats = Stats()
         self._recording = Recording(self._envs.obs, self.num_envs)
+        if "backbone" in assembly.modules:  # nothing is exported, so nothing is recorded
+            self._recording.due = sys.maxsize
         self._reward_scale = (
             RewardScale(self.num_envs, options.gamma) if options.normalize_reward else None
         )

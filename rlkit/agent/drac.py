@@ -6,6 +6,7 @@ from rlkit.agent.minibatch import Minibatch
 from rlkit.agent.on_policy import OnPolicyAgent
 from rlkit.agent.on_policy_slots import REGULARIZED
 from rlkit.agent.ppo import PPO, PPOOptions
+from rlkit.agent.speaking import silent
 from rlkit.common.options import Scheduled
 
 
@@ -18,7 +19,7 @@ class DrAC(PPO):
 
     Options = DrACOptions
     options: DrACOptions
-    slots = PPO.slots | REGULARIZED
+    slots = silent(PPO.slots) | REGULARIZED
     augments_all = False
 
     def loss(self, batch: Minibatch, params: Tensor, value: Tensor) -> Tensor:

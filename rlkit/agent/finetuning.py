@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 A = TypeVar("A", bound="Agent")
 _OF_THE_ENV = ("eval_env", "num_envs", "env_kwargs", "wrappers")
-_BODY = ("encoder", "planner")
+_BODY = ("backbone", "encoder", "planner")
 #: The settings that the trained weights depend on.
 _FIXED = (*_BODY, "policy", "hidden", "activation", "normalize_obs")
 

@@ -91,6 +91,8 @@ class Loop:
         episodes.clear()
         for episode in ended:
             self.stats.add_episode(episode.total_reward, episode.length, episode.success)
+            if self.agent._meter:
+                self.agent._meter.successes += bool(episode.success)
             self.callbacks.fire("on_episode", self.agent, episode)
 
     def _next_due(self) -> float:
@@ -149,6 +151,8 @@ class Loop:
         for module in agent._assembly.modules.values():
             row.update(module.metrics())
         row["seconds"] = self.stats.seconds + now - self._mark[1]
+        if agent._meter:
+            row.update(agent._meter.figures(agent.backbone.usage, row["seconds"]))
         row["steps_per_second"] = (steps - since[0]) / max(now - since[1], 1e-9)
         return row
 

@@ -24,10 +24,10 @@ from rlkit.kernels.autograd import no_grad
 from rlkit.rollout.collector import Explore
 from rlkit.xploit.encoder.cnn import CnnEncoder
 from rlkit.xploit.memory import Memory
-from rlkit.xploit.pilot import Pilot
 from rlkit.xploit.policy import ActorCritic
 from rlkit.xploit.storage import Replay
 from rlkit.xploit.storage.rollout import RolloutStorage, successors
+from rlkit.xploit.text_pilot import pilot_for
 
 
 class OnPolicyOptions(AgentOptions):
@@ -106,7 +106,7 @@ class OnPolicyAgent(Agent):
             warnings.warn(fault, RlkitWarning, stacklevel=3)
 
     def explorer(self) -> Explore:
-        actor, pilot = self.actor, Pilot(self.actor, self._memory)
+        actor, pilot = self.actor, pilot_for(self.actor, self._memory)
         act, noise, keeps_value = pilot.act, self._noise.draw, self._keeps_value()
 
         def explore(obs: Leaves, mask: Any, first: np.ndarray, env: Any = None) -> Any:
@@ -133,6 +133,8 @@ class OnPolicyAgent(Agent):
         )
 
     def absorb(self, transitions: Transitions) -> None:
+        if self._meter:
+            self._meter.add(transitions, self._envs.obs.unflatten(transitions.next_obs)["invalid"])
         if self._rollout is not self._storage:
             self._rollout.store(transitions)
         if len(self._rollout) < self._rollout_size:

@@ -5,6 +5,7 @@ import numpy as np
 from rlkit.agent.archive import Archive, Review
 from rlkit.agent.on_policy_slots import COMPARABLE, DECOUPLED
 from rlkit.agent.ppo import PPO, PPOOptions
+from rlkit.agent.speaking import silent
 from rlkit.common.options import Count, NonNegative, Widths
 from rlkit.common.transitions import Transitions
 from rlkit.kernels.losses import value_loss
@@ -24,7 +25,7 @@ class PPG(PPO):
 
     Options = PPGOptions
     options: PPGOptions
-    slots = PPO.slots | DECOUPLED | COMPARABLE
+    slots = silent(PPO.slots) | DECOUPLED | COMPARABLE
 
     def setup(self) -> None:
         self.aux_head = self.policy.head(1).orthogonal(last_gain=0.1).to(self.device)

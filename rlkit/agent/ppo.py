@@ -5,6 +5,7 @@ from torch import Tensor
 from rlkit.agent.minibatch import Minibatch
 from rlkit.agent.on_policy import OnPolicyAgent, OnPolicyOptions
 from rlkit.agent.on_policy_slots import OFF_POLICY
+from rlkit.agent.speaking import SPEAKING
 from rlkit.common.options import NonNegative, Positive, Scheduled
 from rlkit.kernels.losses import ppo_loss
 from rlkit.kernels.mlp import Activation
@@ -29,14 +30,15 @@ class PPO(OnPolicyAgent):
     Options = PPOOptions
     options: PPOOptions
     kernels = ("loss", "adam", "gae")
-    slots = OnPolicyAgent.slots | OFF_POLICY
+    slots = OnPolicyAgent.slots | OFF_POLICY | SPEAKING
 
     def setup(self) -> None:
         self.optimizer = self.adam(self.actor)
 
     def update(self, batch: Minibatch) -> None:
         features = self.actor.features(batch.obs)
-        loss = self.loss(batch, self.policy(features), self.actor.value(batch.obs, features))
+        params = self.actor.params(batch.obs, features)
+        loss = self.loss(batch, params, self.actor.value(batch.obs, features))
         self.record(grad_norm=self.optimizer.minimize(loss))
 
     def loss(self, batch: Minibatch, params: Tensor, value: Tensor) -> Tensor:

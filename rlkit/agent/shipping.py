@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from rlkit.common.errors import ConfigError
+from rlkit.common.errors import ConfigError, ExportError
 from rlkit.deploy import DeployedPolicy, Trained
 
 if TYPE_CHECKING:
@@ -11,6 +11,11 @@ if TYPE_CHECKING:
 
 def trained(agent: "Agent") -> Trained:
     envs, seed = agent._envs, agent.seed
+    if agent.backbone is not None:
+        raise ExportError(
+            "A language agent needs its backbone and tokenizer, which an exported file cannot "
+            "hold. Use save(path), or agent.policy.adapter.save(folder) for a LoRA adapter."
+        )
 
     def compare(policy: DeployedPolicy, episodes: int) -> tuple[float, float]:
         try:

@@ -7,6 +7,7 @@ from typing import Any
 from rlkit.common.errors import ConfigError
 from rlkit.common.module import Context, Module
 from rlkit.plugin import registry
+from rlkit.plugin.specs import make_module
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,10 @@ class Slot:
     )
 
     def make_default(self, context: Context) -> Module | None:
+        """On a text task, the backbone names the defaults of the slots that need text modules."""
+        suited = context.backbone.suits() if context.backbone and not self.base.for_text else {}
+        if name := suited.get(self.base.kind):
+            return make_module(self.base.kind, name)
         return self.default(context) if self.default else None if self.optional else self.base()
 
     def takes(self, cls: Any) -> bool:

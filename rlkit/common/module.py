@@ -47,6 +47,7 @@ class Context:
     fresh_rows: int | None = None
     # Finds a method of the env, such as `compute_reward`, or gives None. It may make an env.
     env_method: Callable[[str], Callable[..., Any] | None] = lambda name: None
+    backbone: Any = None  # on a text task, the agent's language model
     copy_encoder: Callable[[], Any] | None = None  # for a policy: makes a copy of the encoder
     options: Mapping[str, Any] = field(default_factory=dict)  # the agent's
     explicit: frozenset[str] = frozenset()  # those of `options` that the user gave
@@ -65,6 +66,7 @@ class Module:
     """
 
     kind: ClassVar[str]
+    for_text: ClassVar[bool] = False  # whether it works on a text task's words, and not on numbers
     config: dict[str, Any]
     context: Context
     rng: np.random.Generator

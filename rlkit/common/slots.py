@@ -1,6 +1,7 @@
 """The places in an agent that take a module."""
 
 SLOTS = (
+    "backbone",
     "encoder",
     "planner",
     "policy",

@@ -1,21 +1,31 @@
-"""Language agents: models, their execution engine, and text tasks. Importing this loads no torch."""
+"""Language agents: models, their engine, and text tasks. Importing this loads no torch."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from rlkit.language.encoders import BackboneEncoder, WordsEncoder
+    from rlkit.language.policies import ChooserPolicy, SoftPlanPolicy
     from rlkit.language.remote import AnthropicBackbone, OpenAIBackbone, SpendingCapError
     from rlkit.language.tasks import TextEnv, make_text_env
 
 __all__ = [
     "AnthropicBackbone",
+    "BackboneEncoder",
+    "ChooserPolicy",
     "OpenAIBackbone",
+    "SoftPlanPolicy",
     "SpendingCapError",
     "TextEnv",
+    "WordsEncoder",
     "make_text_env",
 ]
 
 _HOMES = {
+    "BackboneEncoder": "encoders",
+    "WordsEncoder": "encoders",
+    "ChooserPolicy": "policies",
+    "SoftPlanPolicy": "policies",
     "AnthropicBackbone": "remote",
     "OpenAIBackbone": "remote",
     "SpendingCapError": "remote",

@@ -68,7 +68,11 @@ _BUILTIN = {
     ],
     ("policy", "rlkit.language.policies"): [
         ("soft_plan", "SoftPlanPolicy", "For text: the plan as soft tokens, and LoRA if asked"),
-        ("chooser", "ChooserPolicy", "For text: a head that picks an admissible or proposed action"),
+        (
+            "chooser",
+            "ChooserPolicy",
+            "For text: a head that picks an admissible or proposed action",
+        ),
     ],
     ("storage", "rlkit.xploit.storage"): [
         ("rollout", "RolloutStorage", "The latest rollout, for on-policy agents"),

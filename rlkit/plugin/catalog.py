@@ -48,7 +48,7 @@ class Entry:
 class Registry:
     """Everything that can be asked for by name."""
 
-    kinds = ("agent", *SLOTS, "env", "backbone", "exporter")
+    kinds = ("agent", *SLOTS, "env", "exporter")
 
     def __init__(self) -> None:
         self._entries: list[Entry] = []

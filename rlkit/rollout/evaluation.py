@@ -2,9 +2,9 @@
 
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import gymnasium as gym
@@ -12,8 +12,10 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from rlkit.common.codec import Leaves
+from rlkit.common.dialogue import Situation
 from rlkit.common.errors import ConfigError, EnvError, RlkitWarning
 from rlkit.common.options import Count, Natural, check_value
+from rlkit.common.prose import Prose
 from rlkit.common.seeding import derive_seed
 from rlkit.env import EnvSource
 from rlkit.env.layers import EVALUATION_OPTIONS, autoreset_mode_of, layers
@@ -25,6 +27,7 @@ Act = Callable[[Leaves, np.ndarray | None, np.ndarray], Leaves]
 OnFrame = Callable[[np.ndarray], object]
 
 _MOST_COPIES = 16
+_RESTING = Situation("", (), "")
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +37,8 @@ class Evaluation:
     returns: np.ndarray
     lengths: np.ndarray
     success_rate: float | None = None
+    invalid_actions: int = 0  # the steps with info["invalid_action"]
+    usage: Mapping[str, float] = field(default_factory=dict)  # a backbone's tokens and cost
 
     @property
     def mean_return(self) -> float:
@@ -64,30 +69,34 @@ def evaluate(
     episodes = check_value("The number of episodes", episodes, Count)
     seed = derive_seed(check_value("seed", seed, Natural), "evaluation")
     if own and source.vector is not None:
-        played = _play_vector(act, source, episodes, seed, on_frame, max_steps)
+        played, invalid = _play_vector(act, source, episodes, seed, on_frame, max_steps), 0
     else:
         with ExitStack() as stack:
             if own:
                 envs = source.borrow()[: 1 if on_frame else episodes]
             else:
                 envs = _copies(source, episodes, on_frame is not None, stack)
-            played = _play_singles(act, envs, episodes, seed, on_frame, max_steps)
+            played, invalid = _play_singles(act, envs, episodes, seed, on_frame, max_steps)
     successes = [episode.success for episode in played]
     return Evaluation(
         np.array([episode.total_reward for episode in played]),
         np.array([episode.length for episode in played]),
         None if set(successes) == {None} else successes.count(True) / episodes,
+        invalid,
     )
 
 
 class _Examined(gym.Wrapper):
-    """Seeds each episode by its number, so that results do not depend on how many envs play."""
+    """Seeds each episode by its number, so that results do not depend on how many envs play.
+
+    A text task rests once it has played its share, as every further turn would cost tokens.
+    """
 
     def __init__(self, env: gym.Env, seeds: range, max_steps: float, filmed: bool) -> None:
         super().__init__(env)
         self.metadata = {**env.metadata, "replayable": False}  # no need to log actions
         self.frames: list[Any] = []
-        self.cut = 0
+        self.cut = self.invalid = 0
         self._seeds, self._filmed = iter(seeds), filmed
         self._counts, self._steps = False, 0
         limited = any(isinstance(layer, gym.wrappers.TimeLimit) for layer in layers(env))
@@ -96,6 +105,8 @@ class _Examined(gym.Wrapper):
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         seed = next(self._seeds, None)
         self._counts, self._steps = seed is not None, 0
+        if self._rests():
+            return _RESTING.to_obs(), {}
         if env_state.keeps_world(self.unwrapped):
             env_state.renew_world(self.unwrapped)
         options = self.metadata.get(EVALUATION_OPTIONS)
@@ -104,13 +115,19 @@ class _Examined(gym.Wrapper):
         return result
 
     def step(self, action: Any) -> Any:
+        if self._rests():
+            return _RESTING.to_obs(), 0.0, False, False, {}
         result = self.env.step(action)
         self._steps += 1
+        self.invalid += self._counts and bool(result[4].get("invalid_action"))
         self._film()
         if self._steps < self._max_steps or result[2] or result[3]:
             return result
         self.cut += self._counts
         return *result[:3], True, result[4]
+
+    def _rests(self) -> bool:
+        return not self._counts and isinstance(self.action_space, Prose)
 
     def _film(self) -> None:
         if self._filmed and self._counts:
@@ -134,7 +151,8 @@ def _play_singles(
     seed: int,
     on_frame: OnFrame | None,
     max_steps: int,
-) -> list[Episode]:
+) -> tuple[list[Episode], int]:
+    """The episodes, and how many of their actions were invalid."""
     if on_frame:
         _check_renders(envs[0])
     examined = [
@@ -155,7 +173,7 @@ def _play_singles(
             RlkitWarning,
             stacklevel=3,
         )
-    return played
+    return played, sum(env.invalid for env in examined)
 
 
 def _play_vector(

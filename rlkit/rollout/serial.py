@@ -131,7 +131,7 @@ class SerialStepper(Stepper):
         """Each env's action, in new memory: an env may write to what it is given."""
         codec = self._reader.actions
         if not codec.nested:
-            return action[0].copy()
+            return codec.rows([action[0].copy()])
         copies = [leaf.copy() for leaf in action]
         return [codec.row(copies, row) for row, _ in self._rows]
 

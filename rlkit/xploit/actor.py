@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from rlkit.common.codec import Leaves, Tree
+from rlkit.common.dialogue import Situation, situations
 from rlkit.common.errors import ConfigError, TrainingError
 from rlkit.common.network import Kernel, Lean, Tensors, kernel_of, to_tensor
 from rlkit.kernels.gather import join
@@ -17,6 +18,7 @@ from rlkit.xploit.inputs import Inputs
 from rlkit.xploit.planner import History, Planner, Plans
 from rlkit.xploit.planner.actions import ActionFeatures
 from rlkit.xploit.policy import DecoupledActorCritic, Policy
+from rlkit.xploit.text import Cue
 from rlkit.xplore.distribution import Distribution
 
 
@@ -113,6 +115,17 @@ class Actor(Lean):
             features = self.body(obs)
             self.trace.plans = Plans(features)
         return features
+
+    def params(self, obs: Tree | History, features: Tensor) -> Any:
+        """The distribution's input. A text policy reads `obs` itself, beside its `features`."""
+        if not self.policy.for_text:
+            return self.policy(features)
+        return self.cue(situations(obs.obs if type(obs) is History else obs), features)
+
+    def cue(self, seen: Sequence[Situation], features: Tensor) -> Cue:
+        actor: Any = self
+        sampling = actor.distribution.temperature, actor.distribution.max_tokens
+        return Cue(actor.policy, features, seen, *sampling, actor.encoder.uses_backbone)
 
     def value(self, obs: Tree | History, features: Tensor | None = None) -> Tensor:
         """An actor-critic's V(s), as (B, 1). Give the `features` of `obs` if they are at hand."""

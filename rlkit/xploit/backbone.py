@@ -1,6 +1,7 @@
 """What every language model is to an agent, wherever it runs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, astuple, dataclass
 from typing import Any
 
@@ -54,6 +55,7 @@ class Backbone(Module):
     """
 
     kind = "backbone"
+    for_text = True
 
     def __init__(self) -> None:
         self.usage = Usage()
@@ -74,15 +76,22 @@ class Backbone(Module):
         """
         raise NotImplementedError
 
-    def metrics(self) -> dict[str, float]:
-        usage = self.usage
-        return {
-            "tokens_served": usage.served_tokens,
-            "tokens_computed": usage.computed_tokens,
-            "kv_reuse": usage.kv_reuse,
-            "cost": usage.cost,
-            "truncations": usage.truncations,
-        }
+    @property
+    def exact(self) -> bool:
+        """Whether stored log-probabilities are those that the learner would find."""
+        return True
+
+    def suits(self) -> dict[str, str]:
+        """By slot, the names of the modules that an agent with this backbone starts with."""
+        return {"encoder": "words", "policy": "chooser", "distribution": "text"}
+
+    def follow(self, scheduler: Any) -> None:
+        """Told of the agent's scheduler, or None, in case it has a queue of its own to order."""
+
+    @contextmanager
+    def unserved(self) -> Iterator[None]:
+        """Encloses a learner's passes, which count as computed tokens but not as served ones."""
+        yield
 
     def state_dict(self) -> dict[str, Any]:
         return {"usage": asdict(self.usage)}

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from rlkit.common.codec import Codec, Leaves, Tree
+from rlkit.common.dialogue import is_dialogue
 from rlkit.common.errors import ConfigError
 from rlkit.common.leaf import Leaf
 from rlkit.common.moments import RunningMoments
@@ -24,13 +25,14 @@ class Inputs(Lean):
 
     Choices become one-hot, text becomes a `SentenceCode`, and bytes are scaled to [0, 1]. With
     `normalize`, every Box that is not an image is standardised instead, by statistics that change
-    only in `observe`.
+    only in `observe`. A text task's observations stay as they are.
     """
 
     def __init__(self, codec: Codec, normalize: bool = False) -> None:
         super().__init__()
         self.codec = codec
-        self._parts = [_part(leaf, normalize) for leaf in codec.leaves]
+        self._raw = is_dialogue(codec)
+        self._parts = [] if self._raw else [_part(leaf, normalize) for leaf in codec.leaves]
         self.leaves = nn.ModuleList(self._parts)
         self._standardized = {i: p for i, p in enumerate(self._parts) if isinstance(p, _Standard)}
         if normalize and not self._standardized:
@@ -47,6 +49,8 @@ class Inputs(Lean):
     def forward(self, obs: Tree) -> Tree:
         if not self.codec.nested:
             return self._parts[0].forward(obs)
+        if self._raw:
+            return obs
         leaves = zip(self._parts, self.codec.flatten(obs), strict=True)
         return self.codec.unflatten([part.forward(leaf) for part, leaf in leaves])
 
@@ -64,7 +68,7 @@ class Inputs(Lean):
 
     def kernel(self) -> Kernel | None:
         """From raw leaves to all of `forward`'s leaves flattened and joined, on NumPy arrays."""
-        if acting_kernel("normalize") is None:
+        if self._raw or acting_kernel("normalize") is None:
             return None
         parts = [part.kernel() for part in self._parts]
         if len(parts) == 1:

@@ -71,7 +71,7 @@ class TextEnv(gym.Env):
         max_steps: int,
         history: int | None = None,
         split: str | None = None,
-        sizes: Sizes = Sizes(),  # noqa: B008
+        sizes: Sizes = Sizes(),
     ) -> None:
         self.max_steps, self.history = max_steps, history
         self.split = self._known(self.splits[0] if split is None else split)

@@ -20,11 +20,15 @@ class ActorCritic(Policy):
         self.actor = self.actor_head()
         if not context.head_is_hidden:
             self.actor.orthogonal(last_gain=0.01)
+        self.critic = self.new_critic()
+
+    def new_critic(self) -> nn.Module:
         # Until a reward comes, a random critic's errors would be the only advantages, and
         # normalising them would send the policy on a random walk.
-        self.critic = self.head(1).orthogonal(last_gain=0)
-        for bias in list(self.critic.parameters())[1:-2:2]:  # of the hidden layers
+        critic = self.head(1).orthogonal(last_gain=0)
+        for bias in list(critic.parameters())[1:-2:2]:  # of the hidden layers
             nn.init.uniform_(bias, -0.1, 0.1)  # or an observation of zeros would give no gradient
+        return critic
 
     def forward(self, features: Tensor) -> Tensor:
         return self.actor(features)

@@ -12,6 +12,7 @@ from rlkit.xplore.distribution.discrete import Bernoulli, Categorical, MultiCate
 from rlkit.xplore.distribution.epsilon_greedy import EpsilonGreedy
 from rlkit.xplore.distribution.joint import Joint, default_distribution
 from rlkit.xplore.distribution.state_dependent import SquashedStateDependent, StateDependent
+from rlkit.xplore.distribution.text import TextDistribution
 
 __all__ = [
     "ActionNoise",
@@ -28,6 +29,7 @@ __all__ = [
     "SquashedStateDependent",
     "StateDependent",
     "Stochastic",
+    "TextDistribution",
     "TruncatedNormalNoise",
     "default_distribution",
 ]
