@@ -100,11 +100,16 @@ def test_texts_equal_textworlds_own_while_other_copies_play_and_the_planner_reco
     env, other, rng = make(data_dir=small), make(task_types=TASK_TYPES[1:2]), random.Random(0)
     state, (obs, _), (elsewhere, _) = reference.reset(), env.reset(seed=0), other.reset(seed=0)
     assert obs["observation"] in state.feedback
+    tour = re.findall("go to .*", obs["choices"])
     for turn in range(50):
         assert obs["choices"].split("\n") == state.admissible_commands
         useless = re.findall(r"^take (?!soapbottle).*", obs["choices"], re.MULTILINE)
-        if turn < 20:
-            command = useless[0] if useless else any_command(rng, obs["choices"])
+        if turn < 12:
+            command = any_command(rng, obs["choices"])
+        elif useless and tour:
+            command, tour = useless[0], []  # the planner has to start with its hands full
+        elif tour:
+            command = tour.pop()
         else:
             command = env.unwrapped.solution()
         elsewhere = other.step(any_command(rng, elsewhere["choices"]))[0]
