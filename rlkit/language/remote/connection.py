@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from rlkit.common.errors import BackboneError, require
@@ -20,23 +21,29 @@ class Connection:
     ) -> None:
         self.wire, self.endpoint, self.model = wire, endpoint, model
         self.timeout, self.extra = timeout, extra
-        self.credentials = endpoint.credentials()
+        self._credentials = endpoint.credentials()
         self._sdk = sdk = require(wire.package, "remote")
         self._client = wire.client(
             sdk,
             base_url=endpoint.url,
             api_key="none",  # or the client would look for one; `sign` adds ours
             max_retries=0,
-            timeout=sdk.Timeout(None, connect=min(_CONNECT_TIMEOUT, timeout / 2)),
+            timeout=sdk.Timeout(None, connect=_CONNECT_TIMEOUT),
             http_client=sdk.DefaultAsyncHttpxClient(
                 follow_redirects=False,
                 trust_env=not endpoint.is_loopback,  # a proxy's loopback is not ours
-                event_hooks={"request": [self.credentials.sign]},
+                event_hooks={"request": [self._credentials.sign]},
             ),
         )
 
     async def send(self, request: Request) -> Reply | Fault:
         """A fault is returned, so that no error is chained to the client's, which holds the key."""
+        outcome = await self._exchange(request)
+        if isinstance(outcome, Fault):
+            return replace(outcome, said=self._credentials.scrubbed(outcome.said))
+        return outcome
+
+    async def _exchange(self, request: Request) -> Reply | Fault:
         fields = {**self.wire.fields(request), **self.extra}
         fields = {name: value for name, value in fields.items() if value is not None}
         try:
@@ -56,7 +63,7 @@ class Connection:
 
     def error(self, fault: Fault, tries: int) -> BackboneError:
         said = "".join(c if c.isprintable() else " " for c in fault.said[:2000])
-        said = " ".join(self.credentials.scrubbed(said).split())[:300].rstrip(".")
+        said = " ".join(said.split())[:300].rstrip(".")
         return BackboneError(
             f"The server at {self.endpoint.url} {fault.problem}"
             + (f", after {tries} tries" if tries > 1 else "")

@@ -73,7 +73,7 @@ class Dispatcher:
             if fault.remedy == "salvage":
                 self.salvaged += 1
                 self.account.usage.record(0, 0, 0)
-                return self.connection.credentials.scrubbed(fault.said)
+                return fault.said
             if fault.remedy == "shorten" and (chat := shortened(request.chat)):
                 self.account.usage.truncations += request is whole
                 request = replace(request, chat=chat)

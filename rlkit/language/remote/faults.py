@@ -21,7 +21,7 @@ class Fault:
     problem: str  # completes "The server ..."
     advice: str
     remedy: Literal["retry", "shorten", "salvage"] | None = None
-    said: str = ""  # in the server's or the client's words, which may quote the key
+    said: str = ""  # in the server's or the client's words
     wait: float = 0.0
     maybe_billed: bool = False
     reached: bool = True
