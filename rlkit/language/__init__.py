@@ -5,23 +5,38 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from rlkit.language.encoders import BackboneEncoder, WordsEncoder
+    from rlkit.language.engine.asynchronous import AsyncExecutionEngine
+    from rlkit.language.local import LocalBackbone
     from rlkit.language.policies import ChooserPolicy, SoftPlanPolicy
+    from rlkit.language.prompting import ReAct, ReActPolicy, TreeOfThoughts, TreeOfThoughtsPolicy
     from rlkit.language.remote import AnthropicBackbone, OpenAIBackbone, SpendingCapError
     from rlkit.language.tasks import TextEnv, make_text_env
 
 __all__ = [
     "AnthropicBackbone",
+    "AsyncExecutionEngine",
     "BackboneEncoder",
     "ChooserPolicy",
+    "LocalBackbone",
     "OpenAIBackbone",
+    "ReAct",
+    "ReActPolicy",
     "SoftPlanPolicy",
     "SpendingCapError",
     "TextEnv",
+    "TreeOfThoughts",
+    "TreeOfThoughtsPolicy",
     "WordsEncoder",
     "make_text_env",
 ]
 
 _HOMES = {
+    "AsyncExecutionEngine": "engine.asynchronous",
+    "LocalBackbone": "local",
+    "ReAct": "prompting",
+    "TreeOfThoughts": "prompting",
+    "ReActPolicy": "prompting",
+    "TreeOfThoughtsPolicy": "prompting",
     "BackboneEncoder": "encoders",
     "WordsEncoder": "encoders",
     "ChooserPolicy": "policies",
