@@ -59,6 +59,9 @@ class Assembly:
             return self._swap(changes)
         context = replace(self.context, backbone=backbone)
         backbone.bind(replace(context, seed=derive_seed(context.seed, "backbone")))
+        if self.modules and speaking.interchangeable(backbone, self.context.backbone):
+            kept = {s: m for s, m in self.modules.items() if isinstance(m, Network)}
+            changes = copy.deepcopy(kept if kept.keys().isdisjoint(changes) else {}) | changes
         for slot in self.modules.keys() & {"encoder", "policy", "distribution"}:
             module, usual = self.modules[slot], self.slots[slot].make_default(self.context)
             is_default = type(module) is type(usual) and module.config == usual.config

@@ -200,15 +200,17 @@ class Agent(Algorithm):
         """Plays episodes on separate envs, the same ones each time unless `seed` changes."""
         seed = self.seed if seed is None else check_value("seed", seed, Natural)
         rng = np.random.default_rng(derive_seed(seed, "evaluation noise"))
-        used, started = self.backbone and replace(self.backbone.usage), time.perf_counter()
+        before, started = self.backbone and replace(self.backbone.usage), time.perf_counter()
         with self._modes.inference(), seeded(seed):
             act = Acting(self.actor, rng).policy(deterministic)
             result = self._envs.evaluate(
                 act, episodes=num_eval_episodes, seed=seed, on_frame=on_frame
             )
-        if used is None:
+        if self._meter is None:
             return result
-        return with_usage(result, self.backbone.usage - used, time.perf_counter() - started)
+        used = self.backbone.usage - before
+        self._meter.apart += used
+        return with_usage(result, used, time.perf_counter() - started)
 
     def act(
         self, obs: Tree, *, first: Any = False, mask: Any = None, deterministic: bool = True
@@ -279,6 +281,8 @@ class Agent(Algorithm):
         """Stops worker processes and closes the envs that rlkit made. The agent stays usable."""
         self._check_idle("close")
         self._envs.close()
+        if self.backbone is not None:
+            self.backbone.close()
 
     def __setattr__(self, name: str, value: Any) -> None:
         if not vars(self).get("_busy", True):

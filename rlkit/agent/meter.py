@@ -1,7 +1,7 @@
 """What a language agent's replies cost, beside what they earned."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from rlkit.common.transitions import Transitions
@@ -14,6 +14,7 @@ from rlkit.xploit.backbone import Usage
 class Meter:
     """Totals over training, or over one evaluation."""
 
+    apart: Usage = field(default_factory=Usage)  # what the backbone has done for others
     reward: float = 0.0
     successes: int = 0
     invalid_actions: int = 0
@@ -24,6 +25,7 @@ class Meter:
         self.invalid_actions += int(invalid.sum())
 
     def figures(self, usage: Usage, seconds: float) -> dict[str, float]:
+        usage = usage - self.apart
         figures = {
             "etps": usage.served_tokens / max(seconds, 1e-9),
             "tokens_served": usage.served_tokens,
@@ -43,10 +45,10 @@ class Meter:
         return asdict(self)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        vars(self).update(asdict(Meter(**state)))
+        vars(self).update(vars(Meter(**{**state, "apart": Usage(**state["apart"])})))
 
 
 def with_usage(result: Evaluation, usage: Usage, seconds: float) -> Evaluation:
     successes = round((result.success_rate or 0) * len(result.returns))
-    meter = Meter(float(result.returns.sum()), successes, result.invalid_actions)
+    meter = Meter(Usage(), float(result.returns.sum()), successes, result.invalid_actions)
     return replace(result, usage={**meter.figures(usage, seconds), "seconds": seconds})

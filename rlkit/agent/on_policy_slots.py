@@ -18,6 +18,10 @@ def _lacks_weights(encoder: Encoder) -> str | None:
     return None
 
 
+def _cannot_learn(policy: ActorCritic) -> str | None:
+    return None if getattr(policy, "learns", True) else "it only prompts, and has no weights."
+
+
 def _lacks_kl(distribution: Stochastic) -> str | None:
     if type(distribution).kl is Stochastic.kl:
         return "it compares policies, and this has no `statistics` and `kl`. Add them."
@@ -26,7 +30,7 @@ def _lacks_kl(distribution: Stochastic) -> str | None:
 
 #: Those of every one.
 ON_POLICY = {slot: kind for slot, kind in Agent.slots.items() if slot != "scheduler"} | {
-    "policy": Slot(ActorCritic),
+    "policy": Slot(ActorCritic, fault=_cannot_learn),
     "distribution": Slot(Stochastic, lambda context: default_distribution(context.action)),
     "storage": Slot(RolloutStorage),
 }

@@ -1,26 +1,42 @@
-"""`rlkit eval`, which reads a run or an exported file and never changes it."""
+"""`rlkit eval`, which plays a run, an exported file or a new agent, and changes nothing."""
 
 import json
 import statistics
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from rlkit.cli.building import Blueprint, gather
 from rlkit.cli.environment import NamedEnv
 from rlkit.cli.opening import asking_for, deployed, is_exported, loaded
 from rlkit.cli.output import note, stdout_to_stderr, typed_as
 from rlkit.cli.parameters import AsJson, Device, EnvOverride, EnvSettings, NoChecksum, number
+from rlkit.cli.settings import traced_to
 from rlkit.cli.video import recording
 from rlkit.common.errors import ConfigError
 from rlkit.common.options import Count, Natural, Positive
 
+if TYPE_CHECKING:
+    from rlkit.agent import Agent
+
 
 def evaluate(
     path: Annotated[
-        Path, typer.Argument(metavar="DIR", help="A run folder, a checkpoint or an exported file.")
+        Path,
+        typer.Argument(
+            metavar="DIR",
+            help="A run folder, a checkpoint or an exported file; with ENV, an agent.",
+        ),
     ],
+    task: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[ENV]", help="Plays a new agent here, such as react. --set takes its settings."
+        ),
+    ] = None,
     episodes: Annotated[str, typer.Option(metavar="N", help="Episodes to play.")] = "10",
     seed: Annotated[str | None, typer.Option(metavar="S", help="Seeds the episodes.")] = None,
     stochastic: Annotated[
@@ -35,18 +51,29 @@ def evaluate(
     assignments: EnvSettings = None,
     device: Device = "auto",
     no_checksum: NoChecksum = False,
+    config: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE.toml", help="With ENV, settings in a file. Flags beat it."),
+    ] = None,
 ) -> None:
     """Play episodes with a trained agent, and report its returns."""
     count, rate = number("--episodes", episodes, Count), number("--fps", fps, Positive)
     first_seed = None if seed is None else number("--seed", seed, Natural)
     if no_checksum and not is_exported(path):
         raise ConfigError("--no-checksum is only for an exported file. Leave it out.")
-    named, steps = NamedEnv.from_flags(env, assignments), None
+    if task is None and config:
+        raise ConfigError("A trained agent keeps its settings, so --config needs AGENT and ENV.")
+    if task is not None and env is not None:
+        raise ConfigError(f"ENV is {task} already. Leave --env out.")
+    named, steps = NamedEnv.from_flags(env, None if task else assignments), None
     with stdout_to_stderr(), recording(video, rate) if video else nullcontext() as on_frame:
         how: dict[str, Any] = {"seed": first_seed, "on_frame": on_frame}
         if stochastic:
             how["deterministic"] = False
-        if is_exported(path):
+        if task is not None:
+            with _new_agent(str(path), task, config or [], assignments or [], device) as agent:
+                result, steps = agent.eval(count, **how), 0
+        elif is_exported(path):
             with asking_for(named), deployed(path, device, checksum=not no_checksum) as policy:
                 result = policy.eval(count, env=named.id, **named.options, **how)
         else:
@@ -60,8 +87,27 @@ def evaluate(
         "lengths": [int(value) for value in result.lengths],
         "success_rate": None if result.success_rate is None else float(result.success_rate),
         "steps": steps,
+        **result.usage,
     }
     print(json.dumps(report) if as_json else _in_words(report))
+
+
+@contextmanager
+def _new_agent(
+    name: str, env: str, files: list[Path], assignments: list[str], device: str
+) -> Iterator["Agent"]:
+    """As `rlkit train` would begin with it."""
+    settings = gather(files, assignments, {"device": None if device == "auto" else device})
+    if any(setting.key == ("steps",) for setting in settings):
+        raise ConfigError("steps would be ignored, as nothing is trained. Use --episodes.")
+    plan = Blueprint.of(name, env, settings, use_recipe=True)
+    arguments = {k: v for k, v in plan.arguments.items() if k not in ("steps", "save_every")}
+    with traced_to(plan.settings):
+        agent = plan.cls(env, **arguments)
+    with agent:
+        if plan.recipe:
+            note(f"Using {plan.recipe}.")
+        yield agent
 
 
 def _in_words(report: dict[str, Any]) -> str:
@@ -75,4 +121,22 @@ def _in_words(report: dict[str, Any]) -> str:
     ]
     if report["success_rate"] is not None:
         lines.append(f"Success rate: {report['success_rate']:.0%}")
-    return "\n".join(lines)
+    return "\n".join(lines + (_usage_in_words(report) if "etps" in report else []))
+
+
+def _usage_in_words(report: dict[str, Any]) -> list[str]:
+    lines = [
+        f"Invalid:      {report['invalid_actions']:,} of {sum(report['lengths']):,} actions",
+        f"Tokens:       {report['tokens_served']:,} served, {report['tokens_computed']:,} "
+        f"computed, {report['kv_reuse']:.0%} of the context reused",
+        f"Speed:        {report['etps']:,.0f} ETPS over {report['seconds']:,.1f} s, "
+        f"η_bw {report['eta_bw']:.3g}",
+    ]
+    if report["truncations"]:
+        lines.append(f"Shortened:    {report['truncations']:,} chats")
+    if report["cost"]:
+        each = report.get("cost_per_success")
+        lines.append(
+            f"Cost:         {report['cost']:.4g}" + (f", {each:.4g} a success" if each else "")
+        )
+    return lines

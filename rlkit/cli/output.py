@@ -1,15 +1,24 @@
 """Results go to stdout, and everything else to stderr. Neither is read as markup."""
 
 import os
+import re
 import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 
+#: Errors quote the flag or line at fault, which may hold a key. A variable's NAME is no secret.
+_SECRET = re.compile(
+    r"""((?i:api[-_]?key\w*)["']?\s*=\s*["']?)(?![A-Z][A-Z0-9_]*(?![\w-]))[^\s"':,]+"""
+    r"|(://)[^/\s@]+(?=@)"
+    r"|([?&](?i:key|token)=)[^\s&:]+"
+)
+
 
 def note(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    hidden = _SECRET.sub(lambda found: f"{found[1] or found[2] or found[3]}***", message)
+    print(hidden, file=sys.stderr, flush=True)
 
 
 def show_warning(message: Warning | str, *_where: object, **_how: object) -> None:

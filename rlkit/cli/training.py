@@ -10,27 +10,21 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import rlkit
-from rlkit.cli.arguments import to_arguments
-from rlkit.cli.config_file import read_config
+from rlkit.cli.building import Blueprint, gather
 from rlkit.cli.environment import NamedEnv
 from rlkit.cli.opening import loaded
 from rlkit.cli.output import note, typed_as
 from rlkit.cli.parameters import Device, EnvOverride, EnvSettings, Folder, number
-from rlkit.cli.settings import Setting, leaves, merge, parse_flag, traced_to
-from rlkit.common.errors import ConfigError, EnvError
-from rlkit.common.options import Count, declared_options
+from rlkit.cli.settings import traced_to
+from rlkit.common.errors import BackboneError, ConfigError, EnvError
+from rlkit.common.options import Count
 from rlkit.common.schedules import Schedule
-from rlkit.hub import Recipe, find_recipe
-from rlkit.plugin import registry
 from rlkit.run.folder import RunFolder, find_checkpoint
 
 if TYPE_CHECKING:
     from rlkit.agent import Agent
 
 DEFAULT_STEPS = 100_000
-#: The options that a module takes from its agent unless it is given its own.
-_SHARED = {"policy": ("hidden", "activation"), "distribution": ("epsilon",)}
-_SHARED |= {"storage": ("gamma", "n_step")}
 
 
 def train(
@@ -69,29 +63,24 @@ def train(
     ] = None,
 ) -> None:
     """Train a new agent."""
-    settings = _gather(config or [], assignments or [], {"steps": steps, "seed": seed})
+    settings = gather(config or [], assignments or [], {"steps": steps, "seed": seed})
     if out is not None:
         out = RunFolder.create(out).path  # refuses a taken folder before the slow imports
-    cls = registry.get("agent", name)
-    recipe = None if no_recipe or source else find_recipe(name, env)
-    if recipe:
-        settings = _over(recipe, settings)
-    arguments = to_arguments(settings, declared_options(cls.Options)[0])
+    plan = Blueprint.of(name, env, settings, use_recipe=not (no_recipe or source))
+    cls, arguments, named = plan.cls, plan.arguments, plan.env
     budget = arguments.pop("steps", DEFAULT_STEPS)
     if out is None:
         arguments.setdefault("tag", _tag(name, env))
     elif "tag" in arguments:
         raise ConfigError("--out and the setting tag both name the run folder. Keep one of them.")
-    named = NamedEnv.among(env, arguments)
-    named.allow_local_modules()
-    with traced_to(settings):
+    with traced_to(plan.settings):
         if source is None:
             agent = cls(env, run_dir=out, **arguments)
         else:
             agent = _finetune(source, cls, env, budget, run_dir=out, **arguments)
     with agent:
-        if recipe:
-            note(f"Using {recipe}. For the defaults, add --no-recipe.")
+        if plan.recipe:
+            note(f"Using {plan.recipe}. For the defaults, add --no-recipe.")
         note(f"{agent.describe()}\nTraining for {budget:,} steps in {typed_as(agent.run_dir)}")
         _train(agent, budget, agent.run_dir, named.flags() if named.imports_code else "")
 
@@ -119,30 +108,6 @@ def resume(
             return
         note(f"Resuming {typed_as(home)} at step {agent.steps:,}, for {budget:,} more")
         _train(agent, budget, home, named.flags())
-
-
-def _gather(files: list[Path], assignments: list[str], own: dict[str, str | None]) -> list[Setting]:
-    """Every setting given. Each file beats the one before it, and flags beat them all."""
-    flags = [setting for assignment in assignments for setting in parse_flag(assignment)]
-    for key, text in own.items():
-        if text is not None:
-            flags += parse_flag(f"{key}={text}", origin=f"--{key} {text:.80}")
-    settings: list[Setting] = []
-    for layer in (*map(read_config, files), flags):
-        settings = merge(settings, layer)
-    return settings
-
-
-def _over(recipe: Recipe, settings: list[Setting]) -> list[Setting]:
-    """The recipe's settings, beaten by the user's."""
-    budget = to_arguments([s for s in settings if s.key == ("steps",)], {})
-    recipe = recipe.lasting(budget.get("steps", recipe.steps))
-    table = {"steps": recipe.steps, **recipe.arguments}
-    origin = "the hub's recipe (see --no-recipe)"
-    for slot, *rest in (setting.key for setting in settings):
-        if rest and rest[0] in _SHARED.get(slot, ()):
-            table.pop(rest[0], None)
-    return merge([Setting(key, value, origin) for key, value in leaves(table)], settings)
 
 
 def _finetune(source: Path, cls: type, env: str, steps: int, **arguments: Any) -> "Agent":
@@ -173,8 +138,10 @@ def _train(agent: "Agent", steps: int, home: Path, env_flags: str) -> None:
     before, started = agent.steps, time.perf_counter()
     try:
         metrics = agent.train(steps)
-    except EnvError:
+    except (EnvError, BackboneError) as error:
         _save_without_run_folder(agent, home)
+        if isinstance(error, BackboneError):
+            error.add_note(f"The run is saved at step {agent.steps:,}. Go on: rlkit resume {where}")
         raise
     except (KeyboardInterrupt, SystemExit) as stop:
         _save_without_run_folder(agent, home)
@@ -187,6 +154,8 @@ def _train(agent: "Agent", steps: int, home: Path, env_flags: str) -> None:
     print(f"Trained {agent.steps - before:,} steps in {seconds:.1f} s, to step {agent.steps:,}.")
     if (recent := metrics.get("episode_return")) is not None:
         print(f"Mean return of the latest training episodes: {recent:,.2f}")
+    if (success := metrics.get("eval_success_rate")) is not None:
+        print(f"Success rate in the latest evaluation: {success:.1%}")
     print(f"Saved in {typed_as(home)}. Score it with: rlkit eval {where}")
 
 

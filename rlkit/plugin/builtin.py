@@ -24,6 +24,10 @@ _BUILTIN = {
         ("drqv2", "DrQv2", "DDPG for pixels, with shifts, two critics and n-step returns"),
         ("echorl", "EchoRL", "PPO with a latent planner, hot/cold replay and a scheduler"),
     ],
+    ("agent", "rlkit.language.prompting"): [
+        ("react", "ReAct", "For text: prompts for a thought and then an action"),
+        ("tot", "TreeOfThoughts", "For text: searches over thoughts before each action"),
+    ],
     ("backbone", "rlkit.language.local"): [
         ("local", "LocalBackbone", "A causal model from transformers, run in this process"),
     ],
@@ -41,6 +45,7 @@ _BUILTIN = {
         ("backbone", "BackboneEncoder", "For text: attention over a local backbone's states"),
         ("words", "WordsEncoder", "For text: the same over learned words, with no model"),
     ],
+    ("encoder", "rlkit.language.prompting"): [("unread", "NoEncoder", "For text: no features")],
     ("env", "rlkit.env.minigrid"): [
         ("minigrid", "create", "A MiniGrid or BabyAI task, with make_minigrid_env's options"),
     ],
@@ -71,8 +76,12 @@ _BUILTIN = {
         (
             "chooser",
             "ChooserPolicy",
-            "For text: a head that picks an admissible or proposed action",
+            "For text: a head that picks among candidate actions",
         ),
+    ],
+    ("policy", "rlkit.language.prompting"): [
+        ("react", "ReActPolicy", "For text: ReAct's prompt"),
+        ("tot", "TreeOfThoughtsPolicy", "For text: the search of Tree of Thoughts"),
     ],
     ("storage", "rlkit.xploit.storage"): [
         ("rollout", "RolloutStorage", "The latest rollout, for on-policy agents"),

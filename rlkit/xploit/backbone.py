@@ -43,6 +43,9 @@ class Usage:
     def kv_reuse(self) -> float:
         return self.reused_tokens / max(self.context_tokens, 1)
 
+    def __add__(self, more: "Usage") -> "Usage":
+        return Usage(*(a + b for a, b in zip(astuple(self), astuple(more), strict=True)))
+
     def __sub__(self, earlier: "Usage") -> "Usage":
         return Usage(*(a - b for a, b in zip(astuple(self), astuple(earlier), strict=True)))
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, NoReturn
+from typing import ClassVar, NamedTuple, NoReturn
 
 import numpy as np
 from torch import Tensor
@@ -49,7 +49,7 @@ class Cue:
 
 
 class Reply(NamedTuple):
-    """`sample` is what `score` needs of it: whole numbers, at most one for each byte of an action."""
+    """`sample` is what `score` needs of it: whole numbers, no more than an action has bytes."""
 
     text: str
     sample: Sequence[int] = ()
@@ -61,6 +61,7 @@ class TextPolicy(ActorCritic):
 
     for_text = True
     linear_after_deep = False
+    learns: ClassVar[bool] = True  # False for one with no `score` and no critic
 
     def setup(self, context: Context) -> None:
         self.critic = self.new_critic()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -145,7 +146,7 @@ class SoftPlanPolicy(TextPolicy):
     def _in_pieces(
         self, run: Callable[..., Tensor], cue: Cue, replies: Sequence[Any], lengths: list[int]
     ) -> Tensor:
-        """`run` on all rows. If their activations are many, each piece runs again for its gradient."""
+        """`run` on all rows. With too many activations, each piece runs again for its gradient."""
         contexts, plans = self._prompts(cue, cue.max_tokens)
         share = _CACHED_SHARE if self.adapter is None else 1
         held = np.cumsum([share * len(ids) + n for ids, n in zip(contexts, lengths, strict=True)])
@@ -163,13 +164,13 @@ class SoftPlanPolicy(TextPolicy):
                 checkpoint(
                     piece, a, b, plans if plans is None else plans[a:b], anchor, use_reentrant=True
                 )
-                for a, b in zip(edges, edges[1:], strict=False)
+                for a, b in pairwise(edges)
             ]
         )
 
     @contextmanager
     def _counting(self, cue: Cue) -> Iterator[list[int]]:
-        """A chat that the encoder has read is served once. The caller lists its output's lengths."""
+        """Serves only once a chat that the encoder has read. The caller lists output lengths."""
         written: list[int] = []
         if not cue.already_read:
             yield written

@@ -85,9 +85,8 @@ def describe(view: np.ndarray) -> str:
         elif kind not in ("unseen", "empty", "wall"):
             name = f"{_DOORS[state]} " * (kind == "door") + f"{IDX_TO_COLOR[color]} {kind}"
             article = "an" if name[0] in "aeiou" else "a"
-            things.append(
-                f"{article} {name} {_place(right, ahead) if distance else 'in your hand'}"
-            )
+            where = _place(right, ahead) if distance else "in your hand"
+            things.append(f"{article} {name} {where}")
     return "\n".join(["You see:", *(walls[side] for side in sorted(walls)), *things])
 
 

@@ -1,0 +1,62 @@
+"""From an agent's name, an env's id and the user's settings to the agent's arguments."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rlkit.cli.arguments import to_arguments
+from rlkit.cli.config_file import read_config
+from rlkit.cli.environment import NamedEnv
+from rlkit.cli.settings import Setting, leaves, merge, parse_flag
+from rlkit.common.options import declared_options
+from rlkit.hub import Recipe, find_recipe
+from rlkit.plugin import registry
+
+#: The options that a module takes from its agent unless it is given its own.
+_SHARED = {"policy": ("hidden", "activation"), "distribution": ("epsilon",)}
+_SHARED |= {"storage": ("gamma", "n_step")}
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """`arguments` may hold "steps". Build the agent inside `traced_to(settings)`."""
+
+    cls: Any
+    arguments: dict[str, Any]
+    settings: list[Setting]
+    recipe: Recipe | None
+    env: NamedEnv
+
+    @staticmethod
+    def of(name: str, env: str, settings: list[Setting], *, use_recipe: bool) -> "Blueprint":
+        cls = registry.get("agent", name)
+        if recipe := find_recipe(name, env) if use_recipe else None:
+            settings = _over(recipe, settings)
+        arguments = to_arguments(settings, declared_options(cls.Options)[0])
+        named = NamedEnv.among(env, arguments)
+        named.allow_local_modules()
+        return Blueprint(cls, arguments, settings, recipe, named)
+
+
+def gather(files: list[Path], assignments: list[str], own: dict[str, str | None]) -> list[Setting]:
+    """Every setting given. Each file beats the one before it, and flags beat them all."""
+    flags = [setting for assignment in assignments for setting in parse_flag(assignment)]
+    for key, text in own.items():
+        if text is not None:
+            flags += parse_flag(f"{key}={text}", origin=f"--{key} {text:.80}")
+    settings: list[Setting] = []
+    for layer in (*map(read_config, files), flags):
+        settings = merge(settings, layer)
+    return settings
+
+
+def _over(recipe: Recipe, settings: list[Setting]) -> list[Setting]:
+    """The recipe's settings, beaten by the user's."""
+    budget = to_arguments([s for s in settings if s.key == ("steps",)], {})
+    recipe = recipe.lasting(budget.get("steps", recipe.steps))
+    table = {"steps": recipe.steps, **recipe.arguments}
+    origin = "the hub's recipe (see --no-recipe)"
+    for slot, *rest in (setting.key for setting in settings):
+        if rest and rest[0] in _SHARED.get(slot, ()):
+            table.pop(rest[0], None)
+    return merge([Setting(key, value, origin) for key, value in leaves(table)], settings)
