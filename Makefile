@@ -8,14 +8,15 @@ ROBOSUITE := build/robosuite/bin/python
 NATIVE := $(shell find rlkit_native -type f)
 CXX_FILES := $(filter %.cpp %.h %.hpp,$(NATIVE) $(shell find deploy -type f))
 # TensorRT-RTX builds engines without a GPU.
-EXTRAS := dev,box2d,minigrid,video,tensorrt-rtx
+EXTRAS := dev,box2d,minigrid,video,tensorrt-rtx,language,quantize,remote,textworld,webshop
 # Experiments resume from their results, so each commit gets its own.
 COMMIT = $(shell git describe --always --dirty)
 
 export ORT_DISABLE_TELEMETRY := 1
+export HF_HUB_DISABLE_TELEMETRY := 1
 
 .PHONY: demo test test-matrix test-runner test-extras test-robosuite lint format wheel-smoke setup clean
-.PHONY: bench learning scores exploration echorl asynchronous deployment
+.PHONY: bench learning scores exploration echorl asynchronous deployment engine language
 
 demo: setup
 	$(BIN)/python docs/examples/demo.py runs/demo
@@ -81,6 +82,14 @@ echorl: .venv/.bench
 asynchronous: setup
 	$(BIN)/python hub/benchmarks/asynchronous.py --results runs/asynchronous-$(COMMIT).jsonl
 
+engine: setup
+	$(BIN)/python hub/benchmarks/engine.py
+
+# Needs the tasks' data: run `rlkit data alfworld webshop cruxeval arc` first.
+language: .venv/.extras
+	$(BIN)/python hub/benchmarks/language_learning.py --results runs/language_learning-$(COMMIT).jsonl
+	$(BIN)/python hub/benchmarks/language_table.py --results runs/language_table-$(COMMIT).jsonl
+
 # The second environment has what a target machine would, and no torch.
 deployment: .venv/.bench
 	test -x $(BARE) || $(PYTHON) -m venv build/bare
@@ -108,7 +117,7 @@ setup: .venv/.installed
 
 .venv/.extras: .venv/.installed
 	$(PIP) --no-build-isolation --config-settings build-dir=build/native \
-		--editable ".[atari,bullet,dmc,envpool,procgen]"
+		--editable ".[alfworld,atari,bullet,dmc,envpool,procgen]"
 	touch $@
 
 # robosuite needs older versions of these two than the constraints give.

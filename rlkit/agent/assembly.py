@@ -64,7 +64,7 @@ class Assembly:
             changes = copy.deepcopy(kept if kept.keys().isdisjoint(changes) else {}) | changes
         for slot in self.modules.keys() & {"encoder", "policy", "distribution"}:
             module, usual = self.modules[slot], self.slots[slot].make_default(self.context)
-            is_default = type(module) is type(usual) and module.config == usual.config
+            is_default = usual and (type(module), module.config) == (type(usual), usual.config)
             successor = self.slots[slot].make_default(context) if is_default else module.fresh()
             changes.setdefault(slot, successor)
         return replace(self, context=context)._swap(changes)

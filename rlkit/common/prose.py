@@ -51,7 +51,7 @@ class ProseLeaf(Leaf):
     """Takes strings, or the padded bytes that it made of them."""
 
     @property
-    def choices(self) -> tuple[int, ...]:  # type: ignore[override]
+    def choices(self) -> tuple[int, ...]:
         return ()
 
     @property

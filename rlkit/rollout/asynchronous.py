@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rlkit.common.codec import Leaves
-from rlkit.common.errors import CheckpointError, EnvError
+from rlkit.common.errors import BackboneError, CheckpointError, EnvError
 from rlkit.common.options import Natural, check_value
 from rlkit.common.seeding import derive_seed
 from rlkit.common.transitions import Transitions
@@ -54,7 +54,7 @@ class AsyncCollector(BaseCollector[Lanes]):
         self._extras: Mapping[str, np.ndarray] = {}  # the latest that `explore` gave
         self._queue = list(range(self.num_envs))  # the order in which envs go on after a pause
         self._paused = True  # the scheduler holds none of these envs
-        self._failure: EnvError | None = None
+        self._failure: EnvError | BackboneError | None = None
 
     @property
     def backlog(self) -> int:
@@ -70,6 +70,9 @@ class AsyncCollector(BaseCollector[Lanes]):
             self._turn(explore, wait=False)
             while self.backlog < self.num_envs:
                 self._turn(explore, wait=True)
+        except BackboneError:  # the envs are sound, so their episodes can go on
+            self.pause()
+            raise
         except BaseException:
             self._halt()
             raise
@@ -81,6 +84,10 @@ class AsyncCollector(BaseCollector[Lanes]):
             return
         try:
             self._turn(explore, wait=False)
+        except BackboneError as error:
+            self._settle()
+            self._leave()
+            self._failure = error
         except BaseException as error:
             self._defer(error)
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from rlkit.common.codec import Leaves
+from rlkit.common.errors import BackboneError
 from rlkit.common.options import Natural, Positive, check_value
 from rlkit.common.transitions import Transitions
 from rlkit.env import EnvSource
@@ -53,7 +54,11 @@ class Collector(BaseCollector[Stepper]):
         stepper = self._running or self._start()
         self._running = None  # stays so if the step is cut short
         while True:
-            action, extras = explore(stepper.obs, stepper.mask, stepper.first)
+            try:
+                action, extras = explore(stepper.obs, stepper.mask, stepper.first)
+            except BackboneError:  # no env has moved, so their episodes can go on
+                self._running = stepper
+                raise
             rows = stepper.step(action, extras, self.episodes)
             if self._waiting is None and len(rows.reward) == self.num_envs:
                 break

@@ -120,7 +120,7 @@ class Actor(Lean):
         """The distribution's input. A text policy reads `obs` itself, beside its `features`."""
         if not self.policy.for_text:
             return self.policy(features)
-        return self.cue(situations(obs.obs if type(obs) is History else obs), features)
+        return self.cue(situations(obs.obs if isinstance(obs, History) else obs), features)
 
     def cue(self, seen: Sequence[Situation], features: Tensor) -> Cue:
         actor: Any = self

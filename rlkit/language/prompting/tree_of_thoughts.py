@@ -62,7 +62,7 @@ class TreeOfThoughtsPolicy(PromptedPolicy):
 
     def _expand(self, cue: Cue, kept: list[list[Path]], seeds: list[int]) -> list[tuple[int, Path]]:
         """Each row's distinct paths of one more thought."""
-        parents = [(row, p) for row, own in enumerate(kept) for p in own * self.branches]
+        parents = [(r, p) for r, own in enumerate(kept) for p in own for _ in range(self.branches)]
         thoughts = self.backbone.complete(
             [self._asking(cue.seen[row], path, _THINK) for row, path in parents],
             max_tokens=self.thought_tokens,
@@ -89,7 +89,7 @@ class TreeOfThoughtsPolicy(PromptedPolicy):
     def _act(self, cue: Cue, paths: Sequence[Path]) -> list[str]:
         scored = [row for row, now in enumerate(cue.seen) if now.choices and self.can_score]
         written = [row for row in range(len(paths)) if row not in scored]
-        actions = {}
+        actions: dict[int, str] = {}
         if scored:
             chats = [self.chat(cue.seen[row]) for row in scored]
             thoughts = [" ".join(paths[row]) for row in scored]

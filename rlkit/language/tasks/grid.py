@@ -35,9 +35,12 @@ class TextGrid(TextEnv):
     ) -> None:
         if not actions:
             raise ConfigError(f"actions is empty. Choose from: {', '.join(ACTIONS)}.")
-        self._env = minigrid.create(env_id, **({"max_steps": max_steps} if max_steps else {}))
+        limit: dict[str, Any] = {"max_steps": max_steps} if max_steps else {}
+        self._env = minigrid.create(env_id, **limit)
         self._level: Any = self._env.unwrapped
-        self._actions, self._bot, self._last = actions, None, None
+        self._actions = actions
+        self._bot: Any = None
+        self._last: int | None = None  # the latest action, for the bot
         super().__init__(max_steps=1, history=history, split=split, sizes=_SIZES)
 
     def begin(self, split: str, number: int) -> Scene:
@@ -47,7 +50,7 @@ class TextGrid(TextEnv):
         return Scene(f"{task}\nGoal: {obs['mission']}", describe(obs["image"]), self._actions)
 
     def respond(self, action: str) -> Outcome:
-        self._last = ACTIONS.index(action)  # type: ignore[arg-type,assignment]
+        self._last = ACTIONS.index(action)
         obs, reward, done, _, _ = self._env.step(self._last)
         return Outcome(
             describe(obs["image"]), self._actions, float(reward), done, float(reward) > 0
