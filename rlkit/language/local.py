@@ -15,14 +15,14 @@ from rlkit.common.devices import check_device
 from rlkit.common.dialogue import Chat, shortened
 from rlkit.common.errors import BackboneError, ConfigError
 from rlkit.common.module import Context
-from rlkit.common.options import Count, Natural, NonNegative, Positive, Rate, check_value
-from rlkit.language.engine import intake
+from rlkit.common.options import Count, Positive, check_value
+from rlkit.language.engine import intake, making
 from rlkit.language.engine.batcher import Batcher
 from rlkit.language.engine.intake import Ids
 from rlkit.language.engine.loading import Source
 from rlkit.language.engine.lora import Adapter
 from rlkit.language.engine.passes import run_whole
-from rlkit.language.engine.requests import Generate, Generation, Request, Score
+from rlkit.language.engine.requests import Generation, Request, Score
 from rlkit.language.engine.runner import Runner
 from rlkit.language.engine.template import Encoded, Template
 from rlkit.xploit.backbone import Backbone
@@ -150,7 +150,7 @@ class LocalBackbone(Backbone):
                     "a shorter reply."
                 )
             encoded = self.template.encode(chat := shorter)
-        self.usage.truncations += encoded is not whole and self._serving
+        self.usage.truncations += encoded is not whole and self.serving
         return encoded
 
     def lora(
@@ -159,7 +159,7 @@ class LocalBackbone(Backbone):
         """A new adapter that changes nothing yet. By default, alpha is the rank, and the targets
         are attention's projections.
         """
-        self._need_all_layers("take an adapter")
+        making.need_all_layers(self, "take an adapter")
         rank = check_value("rank", rank, Count)
         alpha = check_value("alpha", rank if alpha is None else alpha, Positive)
         targets = check_value("targets", targets, tuple[str, ...] | None)
@@ -199,10 +199,10 @@ class LocalBackbone(Backbone):
                 lengths = [len(row) for row in cached.values()]
                 rows = batcher.runner.states.index_select(0, places).float().split(lengths)
                 found = dict(zip(cached, rows, strict=True))
-                for length in lengths if self._serving else ():
+                for length in lengths if self.serving else ():
                     self.usage.record(length, length, 0)
             if missing := [index for index in range(len(arrays)) if index not in found]:
-                requests = [self._request(Request, arrays[index]) for index in missing]
+                requests = [making.reading(self, arrays[index]) for index in missing]
                 found.update(zip(missing, self._run(requests), strict=True))
         return [found[index] for index in range(len(arrays))]
 
@@ -216,7 +216,7 @@ class LocalBackbone(Backbone):
         temperature: float = 1.0,
     ) -> list[Tensor]:
         """For each context, the summed log-probability of each of its candidates after its plan."""
-        requests = self.score_requests(contexts, candidates, plans, adapter, temperature)
+        requests = making.scorings(self, contexts, candidates, plans, adapter, temperature)
         return [log_probs for log_probs, _ in self._run(requests)]
 
     def rate(
@@ -230,7 +230,7 @@ class LocalBackbone(Backbone):
     ) -> tuple[Tensor, Tensor]:
         """The log-probability and the entropy, each summed over the tokens of each reply."""
         candidates = [[reply] for reply in replies]
-        requests = self.score_requests(contexts, candidates, plans, adapter, temperature)
+        requests = making.scorings(self, contexts, candidates, plans, adapter, temperature)
         for request in requests:
             request.entropy = True
         results = self._run(requests) or [(torch.zeros(0, device=self.device),) * 2]
@@ -251,8 +251,8 @@ class LocalBackbone(Backbone):
     ) -> list[Generation]:
         """A reply to each context, which depends on its own seed and on no other request."""
         return self._run(
-            self.generate_requests(
-                contexts, plans, adapter, max_tokens, temperature, top_p, stop, seeds
+            making.generations(
+                self, contexts, plans, adapter, max_tokens, temperature, top_p, stop, seeds
             )
         )
 
@@ -308,89 +308,16 @@ class LocalBackbone(Backbone):
         super().load_state_dict(state)
         self.rng.bit_generator.state = state["rng"]
 
-    # Requests, which AsyncExecutionEngine makes too.
-
-    def score_requests(
-        self,
-        contexts: Sequence[Ids],
-        candidates: Sequence[Sequence[Ids]],
-        plans: Tensor | None,
-        adapter: Adapter | None,
-        temperature: float,
-    ) -> list[Score]:
-        self._need_all_layers("score")
-        intake.one_each("lists of candidates", candidates, len(contexts))
-        temperature = check_value("temperature", temperature, Positive)
-        each = intake.each_plan(plans, len(contexts), self.width)
-        return [
-            self._request(
-                Score,
-                context,
-                plan=plan,
-                adapter=adapter,
-                candidates=intake.known_candidates(listed, self.vocabulary),
-                temperature=temperature,
-                differentiable=torch.is_grad_enabled() and plan is not None and plan.requires_grad,
-            )
-            for context, listed, plan in zip(contexts, candidates, each, strict=True)
-        ]
-
-    def generate_requests(
-        self,
-        contexts: Sequence[Ids],
-        plans: Tensor | None,
-        adapter: Adapter | None,
-        max_tokens: int,
-        temperature: float,
-        top_p: float,
-        stop: Sequence[str],
-        seeds: Sequence[int] | None,
-    ) -> list[Generate]:
-        self._need_all_layers("generate")
-        if "" in (stop := check_value("stop", stop, tuple[str, ...])):
-            raise ConfigError("stop has an empty text, which would end every reply. Remove it.")
-        drawn = self.rng.integers(2**63, size=len(contexts)).tolist() if seeds is None else seeds
-        intake.one_each("seeds", drawn, len(contexts))
-        options = {
-            "adapter": adapter,
-            "max_tokens": check_value("max_tokens", max_tokens, Count),
-            "temperature": check_value("temperature", temperature, NonNegative),
-            "top_p": check_value("top_p", top_p, Rate),
-            "stop": (*stop, *self.template.stop),
-            "end_tokens": self._end_tokens,
-            "decode": self.text,
-        }
-        rngs = [np.random.default_rng(check_value("A seed", seed, Natural)) for seed in drawn]
-        each = intake.each_plan(plans, len(contexts), self.width)
-        return [
-            self._request(Generate, context, plan=plan, rng=rng, **options)
-            for context, plan, rng in zip(contexts, each, rngs, strict=True)
-        ]
-
     @cached_property
-    def _end_tokens(self) -> set[int]:
+    def end_tokens(self) -> set[int]:
+        """Every id at which generation stops."""
         stated = np.ravel(self.network.generation_config.eos_token_id).tolist()
         return {self.end_token, self.tokenizer.eos_token_id, *stated} - {None}
 
     @property
-    def _serving(self) -> bool:
+    def serving(self) -> bool:
+        """False within `unserved`."""
         return self not in _UNSERVED.get()
-
-    def _request(self, kind: type[Any], context: Ids, **options: Any) -> Any:
-        ids = intake.known_ids("A context", context, self.vocabulary)
-        request = kind(context=ids, served=self._serving, **options)
-        if len(ids) + request.reach > self.max_context:
-            raise BackboneError(
-                f"A context has {len(ids):,} tokens and {request.reach:,} follow it, but "
-                f"max_context is {self.max_context:,}. Make it with encode(chat, "
-                f"reserve={request.reach}), which shortens a chat to fit."
-            )
-        adapter = request.adapter
-        if adapter is not None and not (
-            isinstance(adapter, Adapter) and adapter.model == self.model
-        ):
-            raise ConfigError(f"The adapter is not one of {self.model}. Make it with lora().")
-        return request
 
     def _run(self, requests: Sequence[Request]) -> list[Any]:
         if not requests:
@@ -412,13 +339,6 @@ class LocalBackbone(Backbone):
             self.usage.record(read, request.reused, request.outputs, request.computed)
         else:
             self.usage.computed_tokens += request.computed
-
-    def _need_all_layers(self, verb: str) -> None:
-        if self.layers is not None:
-            raise ConfigError(
-                f"With layers={self.layers}, {self.model} gives only hidden states, and cannot "
-                f"{verb}. Leave layers out."
-            )
 
 
 def _same_device(a: str, b: str) -> bool:

@@ -16,7 +16,7 @@ from torch import Tensor
 from rlkit.common.dialogue import Situation
 from rlkit.common.errors import BackboneError, ConfigError
 from rlkit.common.options import Count, Natural, NonNegative, Positive, check_value
-from rlkit.language.engine import intake
+from rlkit.language.engine import intake, making
 from rlkit.language.engine.intake import Ids
 from rlkit.language.engine.lora import Adapter
 from rlkit.language.engine.requests import Generation, Request
@@ -95,8 +95,8 @@ class AsyncExecutionEngine:
         worth: float = 0.0,
     ) -> list[float]:
         """Each candidate's summed log-probability. The scheduler ranks by `worth` and by cost."""
-        (request,) = self.backbone.score_requests(
-            [context], [candidates], intake.batch_of(plan), adapter, temperature
+        (request,) = making.scorings(
+            self.backbone, [context], [candidates], intake.batch_of(plan), adapter, temperature
         )
         return (await self._serve(request, worth))[0].tolist()
 
@@ -115,8 +115,8 @@ class AsyncExecutionEngine:
     ) -> Generation:
         self._open()
         plans, seeds = intake.batch_of(plan), None if seed is None else [seed]
-        (request,) = self.backbone.generate_requests(
-            [context], plans, adapter, max_tokens, temperature, top_p, stop, seeds
+        (request,) = making.generations(
+            self.backbone, [context], plans, adapter, max_tokens, temperature, top_p, stop, seeds
         )
         return await self._serve(request, worth)
 
@@ -204,12 +204,12 @@ class AsyncExecutionEngine:
         context = backbone.encode(situation.chat(), reserve=reserve).ids
         if not choices:
             seeds = [int(rng.integers(2**63))]
-            (writing,) = backbone.generate_requests(
-                [context], plans, adapter, max_tokens, temperature, 1.0, stop, seeds
+            (writing,) = making.generations(
+                backbone, [context], plans, adapter, max_tokens, temperature, 1.0, stop, seeds
             )
             ids, log_probs, text = await self._serve(writing, worth, rollout)
             return Turn(context, ids, text, sum(log_probs), log_probs)
-        (scoring,) = backbone.score_requests([context], [choices], plans, adapter, 1.0)
+        (scoring,) = making.scorings(backbone, [context], [choices], plans, adapter, 1.0)
         scores = (await self._serve(scoring, worth, rollout))[0].tolist()
         if not np.isfinite(scores).all():
             raise BackboneError(

@@ -91,7 +91,9 @@ class _Batch:
         query = query.index_select(0, self.rows.view(-1)).view(count, queries, heads, -1)
         query = query.permute(2, 0, 1, 3).reshape(heads, count, -1, key.shape[-1])
         if len(self.shared) or softcap:
-            mixed = self._in_two_parts(query * scale, key, value, memory, softcap)
+            # Some models' scores are in the thousands, where 16 bits cannot tell them apart.
+            parts = query.float() * scale, key.float(), value.float()
+            mixed = self._in_two_parts(*parts, memory, softcap).to(query.dtype)
         else:
             mixed = functional.scaled_dot_product_attention(
                 query, key, value, self.bias[None], scale=scale

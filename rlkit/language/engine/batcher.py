@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import count
 
 import numpy as np
@@ -86,13 +86,12 @@ class Batcher:
     def step(self) -> None:
         """Runs one pass. If it fails, so do the requests that were in it."""
         self._admit()
-        if not (started := [request for request in self._running if request.entry is not None]):
+        pieces, ready = self._plan()
+        if not (members := dict.fromkeys([*pieces, *(request for request, *_ in ready)])):
             return
-        adapter, differentiable = kind = started[0].adapter, started[0].differentiable
-        pieces, ready = self._plan([r for r in started if (r.adapter, r.differentiable) == kind])
-        members = list(dict.fromkeys([*pieces, *(request for request, *_ in ready)]))
+        kind = next(iter(members)).kind
         try:
-            run_cached(self.runner, list(pieces.values()), ready, adapter, differentiable)
+            run_cached(self.runner, list(pieces.values()), ready, *kind)
         except Exception as error:
             for request in members:
                 request.error = error
@@ -107,7 +106,7 @@ class Batcher:
         for request in members:
             if request.result is not None or request.error is not None:
                 self.finish(request)
-        if any((r.adapter, r.differentiable) != kind for r in started):  # they go next
+        if any(request.kind != kind for request in self._running):  # they go next
             self._running.sort(key=lambda request: request in members)
 
     def finish(self, request: Request) -> None:
@@ -145,34 +144,37 @@ class Batcher:
 
         for scheduler in dict.fromkeys(self._schedulers.values()):
             self._running += map(self._waiting.pop, scheduler.admit(time.monotonic(), worth=worth))
-        for request in self._running:
-            # None overtakes one that has no room, which would otherwise never get any.
-            if request.entry is None and not self._start(request):
-                break
 
     def _start(self, request: Request) -> bool:
         wanted = self.versions.of(request.adapter), request.context, request.spare_needed
         while (held := self.cache.acquire(*wanted)) is None:
-            if any(other.entry is not None for other in self._running):
-                return False
             if self._kept:
                 self._let_go(next(reversed(self._kept)))  # its next turn is the furthest off
+            elif any(other.entry is not None for other in self._running):
+                return False
             else:
                 self.cache.clear()  # an interrupt has lost track of some slots
         request.entry, request.spare = held
         return True
 
-    def _plan(self, requests: Sequence[Request]) -> tuple[dict[Request, Segment], list[Ready]]:
+    def _startable(self) -> Iterator[tuple[Request, np.ndarray]]:
+        """Requests of the first one's kind, and their slots, which each gets only when reached."""
+        kind, full = None, False
+        for request in self._running:
+            if kind in (None, request.kind):
+                # None overtakes one that has no room, which would otherwise never get any.
+                full = full or (request.entry is None and not self._start(request))
+                if request.entry is not None:
+                    kind = request.kind
+                    yield request, request.entry.slots
+
+    def _plan(self) -> tuple[dict[Request, Segment], list[Ready]]:
         """Fills a pass. A slot that one request writes in it is there for the next."""
-        pieces, ready, room = {}, [], self.pass_tokens
-        written, claimed = self.cache.written, NOTHING
-        for request in requests:
-            if room <= 0:
-                break
-            assert request.entry is not None
-            slots = request.entry.slots
+        ready: list[Ready] = []
+        pieces, room, claimed = {}, self.pass_tokens, NOTHING
+        for request, slots in self._startable():
             weight = math.ceil(len(slots) / _LONG)
-            if (start := leading(there := written[slots])) < len(slots):
+            if (start := leading(there := self.cache.written[slots])) < len(slots):
                 start += leading(there[start:] | np.isin(slots[start:], claimed))
             stop = min(len(slots), start + math.ceil(room / weight))
             if stop > start:
@@ -180,11 +182,12 @@ class Batcher:
                 pieces[request] = Segment(slots[:start], request.context[part], slots[part])
                 claimed = np.concatenate([claimed, slots[part]])
                 room -= (stop - start) * weight
-            if stop == len(slots):
-                tail = request.tail(slots)
-                if len(tail) * weight <= max(room, 0) or room == self.pass_tokens:
-                    ready.append((request, slots, tail))
-                    room -= len(tail) * weight
+            tail = request.tail(slots)
+            if stop < len(slots) or (len(tail) * weight > room and (pieces or ready)):
+                break
+            ready.append((request, slots, tail))
+            if (room := room - len(tail) * weight) <= 0:
+                break
         return pieces, ready
 
     def _release(self, request: Request) -> None:

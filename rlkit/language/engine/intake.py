@@ -1,4 +1,4 @@
-"""Checks what a caller gives, and makes requests of it."""
+"""Checks what a caller gives."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias

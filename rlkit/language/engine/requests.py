@@ -43,6 +43,11 @@ class Request:
     error: Exception | None = None
 
     @property
+    def kind(self) -> tuple[Adapter | None, bool]:
+        """What the requests of one pass have in common."""
+        return self.adapter, self.differentiable
+
+    @property
     def planned(self) -> int:
         return 0 if self.plan is None else len(self.plan)
 

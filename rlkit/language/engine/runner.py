@@ -78,7 +78,8 @@ class Runner:
 
     def _run(self, packed: Pass) -> Tensor:
         inputs = self.embed(np.concatenate([segment.tokens for segment in packed.segments]))
-        start, rows, plans = 0, [], []
+        rows: list[int] = []
+        start, plans = 0, []
         for segment in packed.segments:
             if segment.plan is not None:
                 rows += range(start, start + len(segment.plan))
@@ -101,8 +102,10 @@ class Runner:
         rows = np.roll(np.arange(_PROBE), half)
         early = Segment(rows[:0], ids[:half], rows[:half])
         probe = Pass([Segment(rows[:half], ids[half:], rows[half:]), early], None, self.device)
+        capped = getattr(self._config, "attn_logit_softcapping", None)  # which SDPA leaves out
+        own = "eager" if capped else self._config._attn_implementation
         try:
-            with self._attention("eager"), self._own_precision():
+            with self._attention(own), self._own_precision():
                 expected = self.network(self.tensor(ids)[None], use_cache=False).logits[0].float()
             states = self._run(probe)
             error = (self.logits(states)[self.tensor(rows)] - expected).norm()

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -58,7 +58,7 @@ class Template:
             raise BackboneError("The tokenizer has no token that ends a reply. Set its eos_token.")
         self.end_token: int = closing[0] if closing else tokenizer.eos_token_id
         self._content = lru_cache(_PIECES)(lambda text: np.array(self._safe(text), np.int64))
-        self._fixed = lru_cache(None)(lambda text: np.array(self._raw(text), np.int64))
+        self._glued = cache(self._glue_tokens)
 
     def tokens(self, text: str) -> list[int]:
         return self._content(text).tolist()
@@ -71,15 +71,16 @@ class Template:
         )
 
     def encode(self, chat: Chat) -> Encoded:
-        glue, pieces, spans, length = self.glue, [], [], 0
+        pieces: list[np.ndarray] = []
+        glue, spans, length = self.glue, [], 0
         for before, (role, content) in zip(self._glue_of(chat), chat, strict=True):
             content = content.strip() if glue.trims else content
             if before.endswith(" ") and role != "assistant":  # a space belongs to the next word
                 before, content = before[:-1], f" {content}"
-            pieces += [self._fixed(before), self._content(content)]
+            pieces += [self._glued(before, not pieces), self._content(content)]
             start = length + len(pieces[-2])
             spans.append((start, length := start + len(pieces[-1])))
-        return Encoded(np.concatenate([*pieces, self._fixed(glue.prompt)]), spans)
+        return Encoded(np.concatenate([*pieces, self._glued(glue.prompt, False)]), spans)
 
     def _glue_of(self, chat: Chat) -> list[str]:
         glue, roles = self.glue, [role for role, _ in chat]
@@ -92,6 +93,9 @@ class Template:
             )
         head = [glue.system, glue.user_after_system] if system else [glue.first_user]
         return head + [glue.assistant, glue.user] * turns
+
+    def _glue_tokens(self, text: str, first: bool) -> np.ndarray:
+        return np.array(self._raw(text) if first else self._continuing(text), np.int64)
 
     def _safe(self, text: str) -> list[int]:
         """Tokens in which the name of a special token is ordinary text."""
