@@ -128,6 +128,12 @@ def _quantization(quantize: str, dtype: torch.dtype) -> Any:
     require("bitsandbytes", "quantize")
     settings = require("transformers", "language").BitsAndBytesConfig
     if quantize == "int8":
+        logging.getLogger("bitsandbytes.autograd._functions").addFilter(_not_about_casts)
         # With a threshold, a token's result would depend on the outliers of others in its pass.
         return settings(load_in_8bit=True, llm_int8_threshold=0.0)
     return settings(load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=dtype)
+
+
+def _not_about_casts(record: logging.LogRecord) -> bool:
+    """bitsandbytes repeats that warning for every layer of every pass."""
+    return "inputs will be cast" not in str(record.msg)

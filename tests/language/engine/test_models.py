@@ -85,7 +85,7 @@ def test_a_real_model_with_learned_positions_and_no_template_works():
 @pytest.mark.parametrize(
     "option", [{"dtype": "bfloat16"}, {"quantize": "int8"}, {"quantize": "int4"}], ids=str
 )
-def test_a_smaller_format_stays_near_its_own_pass_and_can_learn(option, tmp_path):
+def test_a_smaller_format_stays_near_its_own_pass_and_can_learn(option, tmp_path, caplog):
     if "quantize" in option:
         pytest.importorskip("bitsandbytes")
     folder = tiny_weights(tmp_path, hidden_size=64, head_dim=16, initializer_range=0.1)
@@ -96,6 +96,7 @@ def test_a_smaller_format_stays_near_its_own_pass_and_can_learn(option, tmp_path
     adapter, plans = trained(backbone), plans_for(contexts, 64).requires_grad_()
     scored(backbone, contexts, plans=plans, adapter=adapter).sum().backward()
     assert all(tensor.grad.abs().max() > 0 for tensor in (plans, *adapter.parameters()))
+    assert "will be cast" not in caplog.text
 
 
 def test_the_first_layers_give_states_and_nothing_else(make):
