@@ -36,10 +36,9 @@ class SAC(OffPolicyAgent):
     }
 
     def setup(self) -> None:
-        body, policy, wanted = self.actor.body, self.policy, self.options.target_entropy
-        if wanted is not None and self.options.ent_coef != "auto":
+        body, policy = self.actor.body, self.policy
+        if self.options.target_entropy is not None and self.options.ent_coef != "auto":
             raise ConfigError("target_entropy needs ent_coef='auto'. Leave one of them out.")
-        self.target_entropy = self.default_entropy(None) if wanted is None else wanted
         self.target = Target(body=body, critic=policy.critic)
         self.log_alpha = nn.Parameter(torch.zeros((), device=self.device))
         self.critic_optimizer = self.adam(body, policy.critic)
@@ -65,13 +64,16 @@ class SAC(OffPolicyAgent):
 
         entropy = -log_prob.detach().mean().item()
         if ent_coef == "auto":
-            given = self.options.target_entropy
-            wanted = self.default_entropy(batch.mask) if given is None else given
-            self.alpha_optimizer.minimize(self.log_alpha * (entropy - wanted))
+            excess = entropy - self.wanted_entropy(batch.mask)
+            self.alpha_optimizer.minimize(self.log_alpha * excess)
         self.record(
             q_loss=critic_loss.item(), policy_loss=actor_loss.item(), entropy=entropy, alpha=alpha
         )
         return error
+
+    def wanted_entropy(self, mask: Tensor | None = None) -> float:
+        given = self.options.target_entropy
+        return self.default_entropy(mask) if given is None else given
 
     def expect(
         self, features: Tensor, critic: Any, critic_features: Tensor, mask: Tensor | None

@@ -160,7 +160,7 @@ def test_shaped_actions_belong_to_their_space(cls, space, backend):
 
 
 def test_sacs_target_entropy_counts_every_action_value():
-    assert small(SAC, Spaces(action_space=spaces.Box(-1, 1, (2, 3)))).target_entropy == -6
+    assert small(SAC, Spaces(action_space=spaces.Box(-1, 1, (2, 3)))).wanted_entropy() == -6
 
 
 @pytest.mark.parametrize(

@@ -263,7 +263,7 @@ def test_discrete_sac_sums_over_the_allowed_actions(losses):
     expected = sum((WEIGHT * 0.5 * error.square()).mean() for error in errors)
     assert_same_gradient(losses[0], expected, agent.policy)
     assert_same_gradient(losses[1], -soft_value(critic, OBS, [0, 1, 2]).mean(), agent.policy)
-    excess = policy_at(agent, OBS).entropy().mean() - agent.target_entropy
+    excess = policy_at(agent, OBS).entropy().mean() - agent.wanted_entropy()
     assert torch.autograd.grad(losses[2], agent.log_alpha)[0] == pytest.approx(excess.item())
 
 

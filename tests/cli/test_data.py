@@ -163,7 +163,6 @@ def published(name):
         for name, victim in [
             ("arc", "evaluation/*.json"),
             ("cruxeval", "cruxeval.jsonl"),
-            ("webshop", "human_goals.json"),
         ]
     ],
 )

@@ -7,7 +7,8 @@ from tests.extras.support import strictly
 
 TASKS = {"ALE/*": "ALE/Pong-v5", "procgen/*": "procgen/bigfish", "dmc/*": "dmc/cheetah_run"}
 TASKS["dmc/humanoid_*"] = "dmc/humanoid_stand"
-HEAVY = [r for r in hub.recipes() if "/" in r.env or r.env.startswith("Hopper")]
+SUITES = ("ALE/", "procgen/", "dmc/")
+HEAVY = [r for r in hub.recipes() if r.env.startswith((*SUITES, "Hopper"))]
 
 
 @pytest.mark.parametrize("listed", HEAVY, ids=lambda r: f"{r.agent}-{r.env}")

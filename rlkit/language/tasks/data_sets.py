@@ -47,7 +47,6 @@ _ARC_SUMS = {
 }
 _ARC_TASKS = 400
 _CRUXEVAL_SUM = "8368b81047dc5014e4caf5a2f97604eff7644e0ecd7415e3ceeb184bbc2e0c96"
-_WEBSHOP_GOALS_SUM = "b68746ed66cd31fdc5f70eb3f5831a46b38163563b57a66ddcab8fd60ee0cbdc"
 _WEBSHOP_PRODUCTS = 1_000
 
 
@@ -75,7 +74,6 @@ def _check_cruxeval(folder: Path) -> None:
 
 
 def _check_webshop(folder: Path) -> None:
-    _compare("human_goals.json", _read(folder / "human_goals.json"), _WEBSHOP_GOALS_SUM)
     official, loaded = folder / "items_shuffle_1000.json", folder / "products_1000.json"
     file = loaded if loaded.exists() and not official.exists() else official
     products = _parsed(file, list)
@@ -130,11 +128,6 @@ _CRUXEVAL = File(
 _WEBSHOP = (
     File(f"{_DRIVE}1EgHdxQ_YxqIQlvvq5iKlCrkEKR6-j0Ib", "items_shuffle_1000.json"),
     File(f"{_DRIVE}1IduG0xl544V_A_jv3tHXC0kyFi7PnyBu", "items_ins_v2_1000.json"),
-    File(
-        f"{_RAW}/princeton-nlp/WebShop/64fa2a5c15c7daa698b9ac93f5bb5437b634c9bd"
-        "/baseline_models/data/human_goals.json",
-        "human_goals.json",
-    ),
 )
 
 DATA_SETS = {
@@ -143,11 +136,6 @@ DATA_SETS = {
         DataSet("alfworld", (_ALFWORLD,), _check_alfworld, "structure and counts, no checksum"),
         DataSet("arc", (_ARC,), _check_arc, "SHA-256"),
         DataSet("cruxeval", (_CRUXEVAL,), _check_cruxeval, "SHA-256"),
-        DataSet(
-            "webshop",
-            _WEBSHOP,
-            _check_webshop,
-            "SHA-256 for the goals; structure and counts, no checksum, for the products",
-        ),
+        DataSet("webshop", _WEBSHOP, _check_webshop, "structure and counts, no checksum"),
     )
 }
