@@ -9,6 +9,7 @@ from rlkit.agent.drac import DrAC
 from rlkit.agent.drdaac import DrDAAC
 from rlkit.agent.drqv2 import DrQv2
 from rlkit.agent.echorl import EchoRL
+from rlkit.agent.grpo import GRPO
 from rlkit.agent.impala import IMPALA
 from rlkit.agent.loading import load
 from rlkit.agent.minibatch import Minibatch
@@ -28,6 +29,7 @@ __all__ = [
     "DAAC",
     "DDPG",
     "DQN",
+    "GRPO",
     "IMPALA",
     "OFF_POLICY",
     "PPG",

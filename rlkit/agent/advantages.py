@@ -21,6 +21,7 @@ class Targets(NamedTuple):
     advantage: np.ndarray
     returns: np.ndarray
     policy_weight: np.ndarray | None
+    reference_log_prob: np.ndarray | None = None
 
 
 @torch.no_grad()

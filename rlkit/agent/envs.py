@@ -11,6 +11,7 @@ from rlkit.common.errors import ConfigError, RlkitWarning
 from rlkit.env import EnvSource, normalizers
 from rlkit.env.goals import find_method
 from rlkit.env.recipe import names_recipe, read
+from rlkit.env.repeats import RepeatingSource
 from rlkit.rollout import AsyncCollector, Collector, Evaluation, evaluate
 from rlkit.rollout.pool import check_schedulable
 from rlkit.xploit.scheduler import Scheduler
@@ -45,6 +46,7 @@ class Envs:
         self._train, self._test = train, test
         self._collector: Collector | AsyncCollector | None = None
         self._scheduler: Scheduler | None = None
+        self._repeats = 1  # training episodes from each start
         self._loading = False  # a saved agent may be given any env, to be evaluated on
         self._saved: Mapping[str, Any] | None = None
         for lazy in (train, test):
@@ -114,6 +116,12 @@ class Envs:
         if self._train.source and self._train.source.num_envs == self.num_envs:
             self.collector()  # starts nothing, but refuses workers that cannot be had
 
+    def repeat_starts(self, times: int) -> None:
+        """Before any step, has each training env play each start that many times in a row."""
+        self._repeats, self._collector = times, None
+        if self._train.source and not self._loading:
+            self.collector()  # refuses envs that cannot
+
     def schedule(self, scheduler: Scheduler | None) -> None:
         """Collects asynchronously under `scheduler` from now on, or with None, in step."""
         if scheduler is self._scheduler:
@@ -135,6 +143,8 @@ class Envs:
                     f"This agent trains on {self.num_envs} envs, but was loaded with "
                     f"{source.num_envs}. To train it, load it with an id or a function as env."
                 )
+            if self._repeats > 1:
+                source = RepeatingSource(source, self._repeats)
             collector: Collector | AsyncCollector
             if self._scheduler is None:
                 collector = Collector(source, **self._settings)

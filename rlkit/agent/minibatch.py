@@ -24,6 +24,7 @@ class Minibatch:
     mask: Tensor | None = None
     weight: Tensor | None = None
     policy_weight: Tensor | None = None  # in place of `weight`, for the policy gradient
+    reference_log_prob: Tensor | None = None  # of the action, for GRPO's KL penalty
 
     def mean(self, losses: Tensor) -> Tensor:
         """The weighted mean of each row's loss."""

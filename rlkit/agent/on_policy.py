@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from rlkit.agent.advantages import find_targets
+from rlkit.agent.advantages import Targets, find_targets
 from rlkit.agent.base import Agent
 from rlkit.agent.minibatch import Minibatch, Phase
 from rlkit.agent.on_policy_slots import ON_POLICY
@@ -64,6 +64,10 @@ class OnPolicyAgent(Agent):
     def phases(self) -> list[Phase]:
         """What is done with each rollout, in order."""
         return [(self.update, self.options.num_epochs)]
+
+    def rewarded(self, rollout: Transitions) -> Transitions:
+        """The rollout with the rewards to learn from, before any bonus."""
+        return rollout
 
     def after_rollout(self, rows: Transitions, returns: np.ndarray, memory: Memory | None) -> None:
         """Called after the phases. `memory` is the planner's where the rollout began."""
@@ -139,19 +143,12 @@ class OnPolicyAgent(Agent):
             self._rollout.store(transitions)
         if len(self._rollout) < self._rollout_size:
             return
-        rollout = self._rollout.take()
+        rollout = self.rewarded(self._rollout.take())
         if self._curiosity:
             rollout = self._curiosity.watch(rollout, self._storage)
         if self._reward_scale:
             self._reward_scale.observe(rollout)
-        epochs, replays = self.options.num_epochs, self._rollout is not self._storage
-        rounds = self.options.num_rounds or min(2 if replays else 1, epochs)
-        carried, phases = self._carried, self.phases()
-        for done in range(rounds):
-            self._carried = carried and carried.copy()
-            share = [(update, (count + done) // rounds) for update, count in phases]
-            returns = self._round(self._lesson(rollout), share, moved=done > 0)
-        self.after_rollout(rollout, returns[: len(rollout)], carried)
+        self._learn(rollout)
         if self._curiosity:
             self._curiosity.module.learn(rollout)
         self._version = self._version + 1
@@ -164,6 +161,19 @@ class OnPolicyAgent(Agent):
     def _recent(self) -> range:
         """The policy's versions that are within the lag bound, up to its own."""
         return range(self.rollouts - self.options.max_lag, self.rollouts + 1)
+
+    def _learn(self, rollout: Transitions) -> None:
+        epochs, replays = self.options.num_epochs, self._rollout is not self._storage
+        rounds = self.options.num_rounds or min(2 if replays else 1, epochs)
+        carried, phases = self._carried, self.phases()
+        for done in range(rounds):
+            self._carried = carried and carried.copy()
+            share = [(update, (count + done) // rounds) for update, count in phases]
+            returns = self._round(self._lesson(rollout), share, moved=done > 0)
+        self.after_rollout(rollout, returns[: len(rollout)], carried)
+
+    def _targets(self, lesson: Lesson, steps: Steps, successor: np.ndarray, moved: bool) -> Targets:
+        return find_targets(self, lesson, steps, successor, self._recent(), moved)
 
     def _lesson(self, rollout: Transitions) -> Lesson:
         options, planner = self.options, self.actor.planner
@@ -180,14 +190,14 @@ class OnPolicyAgent(Agent):
         if self._carried:
             parts = lesson.weight, successor, lesson.lead_in, self._carried
             steps = Sequences(self.actor, rows, *parts)
-        targets = find_targets(self, lesson, steps, successor, self._recent(), moved)
+        targets = self._targets(lesson, steps, successor, moved)
         columns: list[Any] = [
             rows.extras["sample"],
             targets.log_prob,
             targets.advantage,
             targets.returns,
         ]
-        columns += [rows.mask, lesson.weight, targets.policy_weight]
+        columns += [rows.mask, lesson.weight, targets.policy_weight, targets.reference_log_prob]
         size = int(np.count_nonzero(~lesson.lead_in))
         count = -(-size // (self.options.batch_size or size))
         for update in (update for update, epochs in phases for _ in range(epochs)):

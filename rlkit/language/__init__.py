@@ -8,11 +8,14 @@ if TYPE_CHECKING:
     from rlkit.language.engine.asynchronous import AsyncExecutionEngine
     from rlkit.language.local import LocalBackbone
     from rlkit.language.policies import ChooserPolicy, SoftPlanPolicy
+    from rlkit.language.preferences import RLAIF, RLHF
     from rlkit.language.prompting import ReAct, ReActPolicy, TreeOfThoughts, TreeOfThoughtsPolicy
     from rlkit.language.remote import AnthropicBackbone, OpenAIBackbone, SpendingCapError
     from rlkit.language.tasks import TextEnv, make_text_env
 
 __all__ = [
+    "RLAIF",
+    "RLHF",
     "AnthropicBackbone",
     "AsyncExecutionEngine",
     "BackboneEncoder",
@@ -31,6 +34,8 @@ __all__ = [
 ]
 
 _HOMES = {
+    "RLAIF": "preferences",
+    "RLHF": "preferences",
     "AsyncExecutionEngine": "engine.asynchronous",
     "LocalBackbone": "local",
     "ReAct": "prompting",

@@ -22,11 +22,16 @@ _BUILTIN = {
         ("ddpg", "DDPG", "Deterministic policy gradient, for bounded continuous actions"),
         ("td3", "TD3", "DDPG with two critics, smoothed targets and a delayed actor"),
         ("drqv2", "DrQv2", "DDPG for pixels, with shifts, two critics and n-step returns"),
+        ("grpo", "GRPO", "PPO without a critic, on groups of episodes from one start"),
         ("echorl", "EchoRL", "PPO with a latent planner, hot/cold replay and a scheduler"),
     ],
     ("agent", "rlkit.language.prompting"): [
         ("react", "ReAct", "For text: prompts for a thought and then an action"),
         ("tot", "TreeOfThoughts", "For text: searches over thoughts before each action"),
+    ],
+    ("agent", "rlkit.language.preferences"): [
+        ("rlhf", "RLHF", "For text: PPO on a reward model, from a file's or simulated preferences"),
+        ("rlaif", "RLAIF", "For text: the same from model-labelled preferences"),
     ],
     ("backbone", "rlkit.language.local"): [
         ("local", "LocalBackbone", "A causal model from transformers, run in this process"),

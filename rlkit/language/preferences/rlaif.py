@@ -1,0 +1,98 @@
+"""RLHF with a model as the judge (Lee et al. 2023)."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Annotated, Any, Self
+
+from rlkit.common.errors import ConfigError
+from rlkit.common.options import Count, Range
+from rlkit.language.local import LocalBackbone
+from rlkit.language.preferences.episodes import Pair
+from rlkit.language.preferences.judge import Verdict, make_judge, verdicts
+from rlkit.language.preferences.rlhf import RLHF, RLHFOptions
+from rlkit.xploit.backbone import Backbone
+
+
+class RLAIFOptions(RLHFOptions):
+    labels_per_rollout: Count = 8  # pairs that the judge is asked about, twice each
+    judge: Backbone | str | dict[str, Any] | None = None  # left out, the agent's own backbone
+    judge_chars: Annotated[int, Range(64)] = 2_000  # the most that it reads of a task or episode
+
+
+class RLAIF(RLHF):
+    """Its pairs are model-labelled. The env's reward only measures the judge's agreement."""
+
+    Options = RLAIFOptions
+    options: RLAIFOptions
+    labelled = "model_labelled_pairs"
+
+    def check_options(self) -> None:
+        super().check_options()
+        self._appoint(make_judge(self.options.judge) or self.options.judge)
+
+    def check_modules(self) -> None:
+        super().check_modules()
+        if isinstance(saved := self.options.judge, Mapping):
+            raise ConfigError(
+                f"The saved judge is a {saved['class']}, which cannot be made from a name. Give "
+                "one like it: rlkit.load(path).set(judge=...)."
+            )
+        if isinstance(judge := self.judge, LocalBackbone) and judge.layers is not None:
+            raise ConfigError(
+                f"With layers={judge.layers}, {judge.model} gives only hidden states, and cannot "
+                "judge. Give a whole model as judge."
+            )
+
+    @property
+    def judge(self) -> Backbone:
+        judge = self.options.judge
+        return judge if isinstance(judge, Backbone) else self.backbone
+
+    def set(self, **modules: Any) -> Self:
+        """It takes `judge=` too. The pairs that are labelled already stay."""
+        judge = make_judge(modules.pop("judge")) if "judge" in modules else self.options.judge
+        super().set(**modules)
+        self._appoint(judge)
+        return self
+
+    def close(self) -> None:
+        super().close()
+        self.judge.close()
+
+    def compare(self, pairs: Sequence[Pair]) -> Sequence[Verdict]:
+        judge, before = self.judge, replace(self.judge.usage)
+        try:
+            with judge.unserved():
+                found = verdicts(judge, pairs, self.options.judge_chars)
+        finally:
+            used: Any = judge.usage - before
+            self._totals.update(judge_tokens=used.computed_tokens, judge_cost=used.cost)
+        signs = [(v or 0) * truth for v, truth in zip(found, super().compare(pairs), strict=True)]
+        self._totals.update(
+            unparsable_pairs=found.count(None),
+            judge_agreed=signs.count(1),
+            judge_disagreed=signs.count(-1),
+        )
+        return found
+
+    def _appoint(self, judge: Any) -> None:
+        """As a module, so that a checkpoint has its config as it is then, such as a raised cap."""
+        self.options = replace(self.options, judge=judge)
+        if judge is not None:
+            self._explicit |= {"judge"}
+
+    def _label_figures(self) -> dict[str, float]:
+        figures = super()._label_figures()
+        agreed, disagreed = figures.get("judge_agreed", 0), figures.get("judge_disagreed", 0)
+        if agreed or disagreed:
+            figures["judge_agreement"] = agreed / (agreed + disagreed)
+        return figures
+
+    def _own_state(self) -> dict[str, Any]:
+        own = self.judge is self.backbone
+        return super()._own_state() | {"judge": None if own else self.judge.state_dict()}
+
+    def _load_own_state(self, state: Mapping[str, Any]) -> None:
+        super()._load_own_state(state)
+        if state["judge"] is not None and self.judge is not self.backbone:
+            self.judge.load_state_dict(state["judge"])
