@@ -9,6 +9,7 @@ import rlkit
 from rlkit import Linear
 from rlkit.agent import OnPolicyAgent
 from rlkit.xploit.encoder import TassaCnnEncoder
+from tests.deploy.matrix import numeric
 
 SIDE = 20
 
@@ -46,7 +47,7 @@ class Door(gym.Env):
 
 CONTINUOUS = {"sac", "ddpg", "td3", "drqv2"}
 ON_PIXELS = {"drac", "drdaac", "drqv2"}
-CASES = [(name, {}) for name in rlkit.registry.names("agent")] + [
+CASES = [(name, {}) for name in numeric("agent")] + [
     *(("dqn", {"policy": f"{kind}_q_network"}) for kind in ("dueling", "quantile")),
     ("dqn", {"policy": {"name": "categorical_q_network", "low": 0, "high": 1, "atoms": 11}}),
     ("ppo", {"distribution": "state_dependent"}),

@@ -33,12 +33,18 @@ ACTIONS = {
 }
 
 
+def numeric(kind, registry=rlkit.registry):
+    """The registered names of a kind, without those that are only for text tasks."""
+    names = registry.names(kind)
+    return [name for name in names if not getattr(registry.get(kind, name), "for_text", False)]
+
+
 def axes(registry=rlkit.registry):
     """The values of each axis. None is the agent's own choice, which for a planner may be none."""
-    found = {"agent": list(registry.names("agent")), "encoder": list(registry.names("encoder"))}
-    found["planner"] = [None, *registry.names("planner")]
+    found = {kind: numeric(kind, registry) for kind in ("agent", "encoder")}
+    found["planner"] = [None, *numeric("planner", registry)]
     found |= {"obs": list(OBSERVATIONS), "action": list(ACTIONS)}
-    return found | {kind: [None, *registry.names(kind)] for kind in ("policy", "distribution")}
+    return found | {kind: [None, *numeric(kind, registry)] for kind in ("policy", "distribution")}
 
 
 def build(case, registry=rlkit.registry):
@@ -63,7 +69,9 @@ def _kind_of_actor(cls):
 def every_case(registry=rlkit.registry):
     """Each kind of actor with each encoder, planner, observation and action."""
     main = {k: v for k, v in axes(registry).items() if k not in ("policy", "distribution")}
-    kinds = {_kind_of_actor(registry.get("agent", name)): name for name in main["agent"]}
+    # GRPO would stand for PPO's kind, and it refuses one of those policies.
+    names = [name for name in main["agent"] if name != "grpo"]
+    kinds = {_kind_of_actor(registry.get("agent", name)): name for name in names}
     main["agent"] = list(kinds.values())
     return [dict(zip(main, row, strict=True)) for row in itertools.product(*main.values())]
 

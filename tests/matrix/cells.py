@@ -1,5 +1,6 @@
 """Each registered agent with each registered module: where the pair fits, or why it never does."""
 
+import zlib
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import product
@@ -39,6 +40,7 @@ class Resumable(Spaces):
 
     def step(self, action):
         obs, reward, *rest = super().step(action)
+        reward += zlib.crc32(str(action).encode()) / 2**32  # or GRPO would find only ties
         if "desired_goal" in getattr(obs, "keys", tuple)():
             reward = self.compute_reward(obs["achieved_goal"], obs["desired_goal"], {})
         return obs, float(reward), *rest
@@ -64,7 +66,7 @@ class Cell:
 
 
 def cells():
-    names = rlkit.registry.names
+    names = matrix.numeric
     return [
         Cell(a, slot, module) for slot in SLOTS for module in names(slot) for a in names("agent")
     ]
@@ -83,9 +85,8 @@ def small(name, obs, action):
         options |= {"num_steps": 8, "num_epochs": 2}
     else:
         options |= {"learning_starts": 16, "train_every": 4, "target_every": 4}
-    options |= {
-        key: 2 for key in ("aux_every", "aux_epochs", "value_epochs") if hasattr(cls.Options, key)
-    }
+    counts = "aux_every", "aux_epochs", "value_epochs", "group_size"
+    options |= {key: 2 for key in counts if hasattr(cls.Options, key)}
     return cls(env_for(obs, action), scheduler=None, **options)
 
 
@@ -122,7 +123,7 @@ class Refusal:
 
 def sample():
     """Each module with two agents, which take turns so that all come up often."""
-    agents = len(rlkit.registry.names("agent"))
+    agents = len(matrix.numeric("agent"))
     every = cells()
     rows = [every[start : start + agents] for start in range(0, len(every), agents)]
     return [row[(n + step) % agents] for n, row in enumerate(rows) for step in (0, 7)]

@@ -13,6 +13,7 @@ import rlkit
 from rlkit.common.errors import ConfigError
 from rlkit.rollout import AsyncCollector
 from tests.agent.helpers import same
+from tests.deploy.matrix import numeric
 from tests.deploy.test_matrix import ship_and_play
 from tests.matrix import cells, table
 from tests.matrix.cells import STEPS, Cell, Refusal
@@ -26,7 +27,7 @@ def build(cell, spaces):
 
 def control(cell, spaces):
     """The same agent with the slot empty, or else with another module, if it takes one."""
-    names = set(rlkit.registry.names(cell.slot)) - {cell.module, *cells.SHOWN_BY}
+    names = set(numeric(cell.slot)) - {cell.module, *cells.SHOWN_BY}
     for other in (None, *(Cell(cell.agent, cell.slot, name).spec() for name in sorted(names))):
         try:
             return cells.small(cell.agent, *spaces).set(**{cell.slot: other})
@@ -51,7 +52,8 @@ def check_effect(cell, spaces, agent, before):
     learned = {name for name in before if not torch.equal(before[name], after[name])}
     assert any(name.startswith("policy.") for name in learned)
     if isinstance(module, nn.Module) and (weights := dict(module.named_parameters(cell.slot))):
-        assert weights.keys() <= learned
+        idle = {name for name in weights if cell.agent == "grpo" and ".critic." in name}
+        assert weights.keys() - learned == idle
     elif cell.slot == "scheduler":  # its runs differ from each other anyway
         assert isinstance(agent._envs.collector(), AsyncCollector)
         assert agent.scheduler.metrics()["eta_bw"] > 0
