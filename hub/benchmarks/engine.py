@@ -25,6 +25,7 @@ import transformers
 from rlkit.language import AsyncExecutionEngine, LocalBackbone
 
 MIB = 2**20
+ACTIVATIONS = 256 * MIB  # allowed beside the cache, for one pass of the test model
 TOLERANCE = 1e-4  # for each token of a candidate
 
 
@@ -184,7 +185,7 @@ def memory(backbone: LocalBackbone, sizes: Sizes, rounds: int) -> tuple[bool, st
         return peak - before
 
     grown, found = asyncio.run(watched()), backbone.metrics()
-    return found["peak_cache_bytes"] <= backbone.cache_bytes, (
+    return grown <= backbone.cache_bytes + ACTIVATIONS, (
         f"{sizes.episodes} episodes   cache at most {found['peak_cache_bytes'] / MIB:,.0f} of "
         f"{sizes.cache_mib:,} MiB   {found['evictions']:,} tokens evicted   "
         f"the process grew by {grown / MIB:,.0f} MiB"

@@ -18,6 +18,7 @@ import rlkit.hub
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TOKENS = 15_000
+THOUGHT_TOKENS = 16
 TEST_SEED = 10_000
 _MOVES = ["turn left", "turn right", "go forward"]
 #: Each task's episodes, the most tokens in a reply, and its options.
@@ -36,7 +37,7 @@ _SMALL = {"num_envs": 2, "num_steps": 4, "batch_size": 8}
 AGENTS: dict[str, dict[str, Any]] = {
     "echorl": _SMALL,
     "react": {},
-    "tot": {"policy": {"thought_tokens": 16}},
+    "tot": {"policy": {"thought_tokens": THOUGHT_TOKENS}},
     "rlhf": _SMALL,
     "rlaif": _SMALL,
     "impala": _SMALL,
@@ -49,12 +50,13 @@ def run(task: str, agent: str, model: str, tokens: int) -> Row:
     arguments = (recipe.arguments if recipe else {}) | AGENTS[agent]
     arguments.pop("save_every", None)
     arguments |= {"backbone": {"name": "local", "model": model}, "env_kwargs": options}
-    arguments["distribution"] = {"max_tokens": max_tokens}
+    arguments["distribution"] = {"max_tokens": max_tokens + THOUGHT_TOKENS * (agent == "react")}
     with rlkit.registry.get("agent", agent)(env, **arguments) as player:
         usage = player.backbone.usage
         if recipe:
             player.train(10**9, progress=False, callbacks=lambda _: usage.computed_tokens >= tokens)
         trained = {"train_steps": player.steps, "train_tokens": usage.computed_tokens}
+        player.backbone.weights_changed()  # so that every agent starts with an empty cache
         result = player.eval(episodes, seed=TEST_SEED)
     figures = {key: float(f"{value:.4g}") for key, value in result.usage.items()}
     figures |= {"return": round(result.mean_return, 3), "length": float(result.lengths.mean())}

@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -91,7 +90,6 @@ class Algorithm:
     rng: np.random.Generator  # for the algorithm's own draws
     _curiosity: Curiosity | None = None
     _meter: Meter | None = None  # on a text task
-    _metered: object = None  # the backbone that it counts for
     _fine_tuned = False
     _assembly: Assembly
     _modes: Modes
@@ -205,9 +203,8 @@ class Algorithm:
             self._curiosity = Curiosity(self.reward, alone=self.pretraining)
         if self.backbone is not None:
             self.backbone.follow(self.scheduler)
-            if afresh or self._metered is not self.backbone:
-                self._meter, self._metered = Meter(replace(self.backbone.usage)), self.backbone
         if afresh:
+            self._meter = None if self.backbone is None else Meter()
             self.rng = np.random.default_rng(derive_seed(self.seed, "algorithm"))
         if not same_actor:
             self._noise = NoiseStream(self.actor.distribution, self.num_envs)
@@ -228,6 +225,10 @@ class Algorithm:
                 RlkitWarning,
                 stacklevel=3,
             )
+
+    def _figures(self) -> dict[str, float]:
+        """The agent's own totals, for each row of metrics."""
+        return self._meter.figures() if self._meter else {}
 
     def _replay_needs(self) -> dict[str, Any]:
         """The fields of `Context` that tell a replay what this algorithm needs of it."""

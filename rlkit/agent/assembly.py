@@ -59,10 +59,8 @@ class Assembly:
             return self._swap(changes)
         context = replace(self.context, backbone=backbone)
         backbone.bind(replace(context, seed=derive_seed(context.seed, "backbone")))
-        if self.modules and speaking.interchangeable(backbone, self.context.backbone):
-            kept = {s: m for s, m in self.modules.items() if isinstance(m, Network)}
-            changes = copy.deepcopy(kept if kept.keys().isdisjoint(changes) else {}) | changes
-        for slot in self.modules.keys() & {"encoder", "policy", "distribution"}:
+        rebuilds = self.modules and backbone.weights != self.context.backbone.weights
+        for slot in ("encoder", "policy", "distribution") if rebuilds else ():
             module, usual = self.modules[slot], self.slots[slot].make_default(self.context)
             is_default = usual and (type(module), module.config) == (type(usual), usual.config)
             successor = self.slots[slot].make_default(context) if is_default else module.fresh()
@@ -159,6 +157,8 @@ class Assembly:
                 _HELD.pop(part, None)
         for module in self.modules.values():
             _HELD.update((part, self.context.clock) for part in _parts(module))
+            if module.context.backbone is not self.context.backbone:
+                module.context = replace(module.context, backbone=self.context.backbone)
 
     def restart(self) -> None:
         """Puts every module back as it was when it came in."""
@@ -221,6 +221,8 @@ class Assembly:
                     f"{', '.join(registry.names(slot))}."
                 )
             given = type(like)(**{**like.config, **given})
+            if slot == "backbone":  # or a change of any option would forget what was spent
+                given.load_state_dict(like.state_dict())
         elif isinstance(given, str | Mapping):
             given = make_module(slot, given)
         elif slot == "encoder" and isinstance(given, nn.Module) and not isinstance(given, Module):

@@ -1,9 +1,7 @@
 """The agent, as users call it."""
 
 import sys
-import time
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn, Self
 
@@ -21,7 +19,7 @@ from rlkit.agent.devices import choose_device
 from rlkit.agent.envs import Envs
 from rlkit.agent.habits import CalledHere, check_assignment
 from rlkit.agent.loop import Loop
-from rlkit.agent.meter import with_usage
+from rlkit.agent.meter import metered
 from rlkit.agent.modes import Modes
 from rlkit.agent.options import parse_options
 from rlkit.agent.reward_scale import RewardScale
@@ -200,17 +198,15 @@ class Agent(Algorithm):
         """Plays episodes on separate envs, the same ones each time unless `seed` changes."""
         seed = self.seed if seed is None else check_value("seed", seed, Natural)
         rng = np.random.default_rng(derive_seed(seed, "evaluation noise"))
-        before, started = self.backbone and replace(self.backbone.usage), time.perf_counter()
-        with self._modes.inference(), seeded(seed):
-            act = Acting(self.actor, rng).policy(deterministic)
-            result = self._envs.evaluate(
-                act, episodes=num_eval_episodes, seed=seed, on_frame=on_frame
-            )
-        if self._meter is None:
-            return result
-        used = self.backbone.usage - before
-        self._meter.apart += used
-        return with_usage(result, used, time.perf_counter() - started)
+
+        def play() -> Evaluation:
+            with self._modes.inference(), seeded(seed):
+                act = Acting(self.actor, rng).policy(deterministic)
+                return self._envs.evaluate(
+                    act, episodes=num_eval_episodes, seed=seed, on_frame=on_frame
+                )
+
+        return metered(play, self.backbone, self._meter) if self._meter else play()
 
     def act(
         self, obs: Tree, *, first: Any = False, mask: Any = None, deterministic: bool = True

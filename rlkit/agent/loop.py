@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from rlkit.agent import saving
-from rlkit.common.errors import CheckpointError, RlkitError, StorageError
+from rlkit.common.errors import BackboneError, CheckpointError, RlkitError, StorageError
 from rlkit.common.schedules import value_at
 from rlkit.rollout import AsyncCollector
 from rlkit.rollout.collector import Explore
@@ -43,6 +43,8 @@ class Loop:
             collector = agent._envs.collector()
             if isinstance(collector, AsyncCollector):
                 stack.enter_context(_tidying(collector, interrupts))
+            if agent._meter:
+                stack.enter_context(agent._meter.counting(agent.backbone))
             self._begin()
             try:
                 self._steps(target, interrupts)
@@ -60,7 +62,11 @@ class Loop:
         self.callbacks.fire("on_train_start", agent)
         if agent._logged_at is None:
             if agent.options.eval_every:
-                self._evaluate()
+                try:
+                    self._evaluate()
+                except BackboneError:  # so that the run can resume once its server answers
+                    self._save()
+                    raise
             self._log()
         self._save()
 
@@ -151,8 +157,7 @@ class Loop:
         for module in agent._assembly.modules.values():
             row.update(module.metrics())
         row["seconds"] = self.stats.seconds + now - self._mark[1]
-        if agent._meter:
-            row.update(agent._meter.figures(agent.backbone.usage, row["seconds"]))
+        row.update(agent._figures())
         row["steps_per_second"] = (steps - since[0]) / max(now - since[1], 1e-9)
         return row
 

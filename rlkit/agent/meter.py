@@ -1,33 +1,45 @@
 """What a language agent's replies cost, beside what they earned."""
 
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from rlkit.common.transitions import Transitions
 from rlkit.kernels import bandwidth_efficiency
 from rlkit.rollout import Evaluation
-from rlkit.xploit.backbone import Usage
+from rlkit.xploit.backbone import Backbone, Usage
 
 
 @dataclass
 class Meter:
-    """Totals over training, or over one evaluation."""
+    """Totals over training, or over one evaluation. A backbone may serve others in between."""
 
-    apart: Usage = field(default_factory=Usage)  # what the backbone has done for others
+    usage: Usage = field(default_factory=Usage)
+    seconds: float = 0.0
     reward: float = 0.0
     successes: int = 0
     invalid_actions: int = 0
     learner_cost: float = 0.0  # Σ abs(w·ℓ_PG)
 
-    def add(self, rows: Transitions, invalid: Any) -> None:
-        self.reward += float(rows.reward.sum())
-        self.invalid_actions += int(invalid.sum())
+    def __post_init__(self) -> None:
+        self._since: tuple[Backbone, Usage, float] | None = None
 
-    def figures(self, usage: Usage, seconds: float) -> dict[str, float]:
-        usage = usage - self.apart
+    @contextmanager
+    def counting(self, backbone: Backbone | None) -> Iterator[None]:
+        """Adds the time in this block, and what `backbone` does in it. With None, adds neither."""
+        outer = self._since[0] if self._since else None
+        self._switch(backbone)
+        try:
+            yield
+        finally:
+            self._switch(outer)
+
+    def figures(self) -> dict[str, float]:
+        self._catch_up()
+        usage = self.usage
         figures = {
-            "etps": usage.served_tokens / max(seconds, 1e-9),
+            "etps": usage.served_tokens / max(self.seconds, 1e-9),
             "tokens_served": usage.served_tokens,
             "tokens_computed": usage.computed_tokens,
             "kv_reuse": usage.kv_reuse,
@@ -42,13 +54,30 @@ class Meter:
         return figures
 
     def state_dict(self) -> dict[str, Any]:
+        self._catch_up()
         return asdict(self)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        vars(self).update(vars(Meter(**{**state, "apart": Usage(**state["apart"])})))
+        vars(self).update(vars(Meter(**{**state, "usage": Usage(**state["usage"])})))
+
+    def _catch_up(self) -> None:
+        if self._since:
+            self._switch(self._since[0])
+
+    def _switch(self, backbone: Backbone | None) -> None:
+        now = time.perf_counter()
+        if self._since:
+            counted, usage, then = self._since
+            self.usage += counted.usage - usage
+            self.seconds += now - then
+        self._since = None if backbone is None else (backbone, replace(backbone.usage), now)
 
 
-def with_usage(result: Evaluation, usage: Usage, seconds: float) -> Evaluation:
-    successes = round((result.success_rate or 0) * len(result.returns))
-    meter = Meter(Usage(), float(result.returns.sum()), successes, result.invalid_actions)
-    return replace(result, usage={**meter.figures(usage, seconds), "seconds": seconds})
+def metered(play: Callable[[], Evaluation], backbone: Backbone, trainings: Meter) -> Evaluation:
+    """An evaluation with its `usage`, none of which counts as training's."""
+    meter = Meter()
+    with trainings.counting(None), meter.counting(backbone):
+        result = play()
+    meter.reward, meter.invalid_actions = float(result.returns.sum()), result.invalid_actions
+    meter.successes = round((result.success_rate or 0) * len(result.returns))
+    return replace(result, usage={**meter.figures(), "seconds": meter.seconds})

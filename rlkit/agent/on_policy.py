@@ -138,7 +138,9 @@ class OnPolicyAgent(Agent):
 
     def absorb(self, transitions: Transitions) -> None:
         if self._meter:
-            self._meter.add(transitions, self._envs.obs.unflatten(transitions.next_obs)["invalid"])
+            invalid = self._envs.obs.unflatten(transitions.next_obs)["invalid"]
+            self._meter.invalid_actions += int(invalid.sum())
+            self._meter.reward += float(transitions.reward.sum())
         if self._rollout is not self._storage:
             self._rollout.store(transitions)
         if len(self._rollout) < self._rollout_size:

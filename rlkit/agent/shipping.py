@@ -14,7 +14,7 @@ def trained(agent: "Agent") -> Trained:
     if agent.backbone is not None:
         raise ExportError(
             "A language agent needs its backbone and tokenizer, which an exported file cannot "
-            "hold. Use save(path), or agent.policy.adapter.save(folder) for a LoRA adapter."
+            "hold. Use save(path)."
         )
 
     def compare(policy: DeployedPolicy, episodes: int) -> tuple[float, float]:

@@ -61,16 +61,11 @@ def check_modules(modules: Mapping[str, Any], context: Context) -> None:
         raise SpaceError(f"{name} works on numbers, but this is a text task. {advice}")
 
 
-def interchangeable(one: Backbone, other: Backbone) -> bool:
-    """Whether networks learned with one serve with the other, as both give nothing but text."""
-    return one is other or one.suits() == other.suits() == Backbone.suits(one)
-
-
 def cannot_score(modules: Mapping[str, Any], before: Mapping[str, Any]) -> bool:
     """Whether replies that were stored with the modules `before` mean nothing to the new ones."""
     policy, old = modules["policy"], before["policy"]
     return policy.for_text and (
-        not interchangeable(modules["backbone"], before["backbone"])
+        modules["backbone"].weights != before["backbone"].weights
         or (type(policy), policy.config) != (type(old), old.config)
     )
 

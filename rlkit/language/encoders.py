@@ -43,8 +43,6 @@ class BackboneEncoder(TextEncoder):
         task_tokens, observation_tokens: How many of the last tokens of each it looks at.
     """
 
-    uses_backbone = True
-
     def __init__(
         self,
         feature_dim: Count = 128,

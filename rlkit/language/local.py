@@ -79,6 +79,10 @@ class LocalBackbone(Backbone):
         policy = "soft_plan" if self.layers is None else "chooser"
         return super().suits() | {"encoder": "backbone", "policy": policy}
 
+    @property
+    def weights(self) -> object:
+        return self.model, self.config["revision"], self.layers
+
     def follow(self, scheduler: Scheduler | None) -> None:
         """Orders its requests by a twin of the agent's scheduler, whose own queue holds envs."""
         if scheduler is not None:
@@ -199,8 +203,8 @@ class LocalBackbone(Backbone):
                 lengths = [len(row) for row in cached.values()]
                 rows = batcher.runner.states.index_select(0, places).float().split(lengths)
                 found = dict(zip(cached, rows, strict=True))
-                for length in lengths if self.serving else ():
-                    self.usage.record(length, length, 0)
+                for row in cached.values() if self.serving else ():
+                    self.usage.record(len(row), batcher.cache.serve(row), 0, computed=0)
             if missing := [index for index in range(len(arrays)) if index not in found]:
                 requests = [making.reading(self, arrays[index]) for index in missing]
                 found.update(zip(missing, self._run(requests), strict=True))

@@ -125,7 +125,7 @@ class Actor(Lean):
     def cue(self, seen: Sequence[Situation], features: Tensor) -> Cue:
         actor: Any = self
         sampling = actor.distribution.temperature, actor.distribution.max_tokens
-        return Cue(actor.policy, features, seen, *sampling, actor.encoder.uses_backbone)
+        return Cue(actor.policy, features, seen, *sampling)
 
     def value(self, obs: Tree | History, features: Tensor | None = None) -> Tensor:
         """An actor-critic's V(s), as (B, 1). Give the `features` of `obs` if they are at hand."""

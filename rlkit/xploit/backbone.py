@@ -84,6 +84,11 @@ class Backbone(Module):
         """Whether stored log-probabilities are those that the learner would find."""
         return True
 
+    @property
+    def weights(self) -> object:
+        """What networks that were trained on it depend on. None if it gives nothing but text."""
+        return None
+
     def suits(self) -> dict[str, str]:
         """By slot, the names of the modules that an agent with this backbone starts with."""
         return {"encoder": "words", "policy": "chooser", "distribution": "text"}

@@ -19,8 +19,6 @@ class TextEncoder(Encoder):
     """Maps situations to features. A subclass sets `feature_dim` in `setup`, and gives `read`."""
 
     for_text = True
-    #: Whether the backbone reads each chat for it, so that a policy's reading is not a second one.
-    uses_backbone = False
 
     def read(self, seen: Sequence[Situation]) -> Tensor:
         raise NotImplementedError
@@ -42,7 +40,6 @@ class Cue:
     seen: Sequence[Situation]
     temperature: float
     max_tokens: int
-    already_read: bool  # whether the backbone has counted these chats as served
 
     def take(self, rows: Sequence[int]) -> "Cue":
         return replace(self, features=self.features[list(rows)], seen=[self.seen[r] for r in rows])
@@ -61,6 +58,8 @@ class TextPolicy(ActorCritic):
 
     for_text = True
     linear_after_deep = False
+    #: Whether the backbone reads each chat for it, so that an encoder's reading is not served too.
+    reads_chats: ClassVar[bool] = False
     learns: ClassVar[bool] = True  # False for one with no `score` and no critic
 
     def setup(self, context: Context) -> None:

@@ -1,5 +1,6 @@
 """Runs an actor on a text task, one turn at a time."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import torch
 from rlkit.common.codec import Leaves
 from rlkit.common.dialogue import situations
 from rlkit.common.network import to_tensor
-from rlkit.common.prose import clipped
+from rlkit.common.replies import fitted
 from rlkit.xploit.actor import Actor
 from rlkit.xploit.memory import Memory, Rows
 from rlkit.xploit.pilot import Pilot
@@ -38,7 +39,9 @@ class TextPilot(Pilot):
         live = [row for row, now in enumerate(seen) if now.task or now.observation]
         features = np.zeros((len(seen), actor.encoder.feature_dim), np.float32)
         if live:
-            features[live] = actor.encoder.read([seen[row] for row in live]).cpu().numpy()
+            backbone = actor.encoder.context.backbone
+            with backbone.unserved() if actor.policy.reads_chats else nullcontext():
+                features[live] = actor.encoder.read([seen[row] for row in live]).cpu().numpy()
         if memory is not None:
             state = memory.read(rows, first)
             plan, state = self._plan(np.concatenate([features, state.pop("action")], 1), state)
@@ -51,7 +54,7 @@ class TextPilot(Pilot):
                 replies[row] = reply
         texts, samples, log_probs = zip(*replies, strict=True)
         codec = actor.action_codec
-        action = codec.batch([clipped(text, codec.width) for text in texts], len(texts))
+        action = codec.batch([fitted(text, codec.width) for text in texts], len(texts))
         if memory is not None:
             memory.write(rows, {**state, "action": actor.action_features(action)})
         return action, actor.distribution.pack(samples), np.array(log_probs, np.float32)

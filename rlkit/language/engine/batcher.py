@@ -99,7 +99,6 @@ class Batcher:
             self.passes += 1
             for request, piece in pieces.items():
                 self.cache.written[piece.slots] = True
-                request.prefilled += len(piece)
                 request.computed += len(piece)
             for request, _, tail in ready:
                 request.computed += len(tail)
@@ -116,6 +115,8 @@ class Batcher:
         self._waiting.pop(request.key, None)
         if request in self._running:
             self._running.remove(request)
+        if request.served and request.result is not None and request.entry is not None:
+            request.reused = self.cache.serve(request.entry.slots)
         if request.rollout and request.result is not None:
             scheduler.finish(request.key)
             self._let_go(request.rollout)
@@ -199,6 +200,8 @@ class Batcher:
             fed, request.fed = request.fed, 0
             if fed and request.plan is None:
                 self.cache.written[spare[:fed]] = True
+                if request.served:
+                    self.cache.serve(spare[:fed])
                 self.cache.extend(entry, np.array(request.ids[:fed]), spare[:fed])
                 spare = spare[fed:]
         self.cache.free(spare)

@@ -32,6 +32,7 @@ class PrefixCache:
 
     def clear(self) -> None:
         self.written = np.zeros(self.capacity, bool)
+        self._served = np.zeros(self.capacity, bool)
         self._trees: dict[int, RadixTree] = defaultdict(RadixTree)
         self._entries: OrderedDict[tuple[int, bytes], Entry] = OrderedDict()  # stalest first
         self._held: set[Entry] = set()  # those with references
@@ -53,6 +54,12 @@ class PrefixCache:
             return None
         self._entries.move_to_end(key)
         return entry.slots
+
+    def serve(self, slots: np.ndarray) -> int:
+        """How many of these count as reused: not those that only a learner has read so far."""
+        reused = leading(self._served[slots])
+        self._served[slots] = True
+        return reused
 
     def match(self, version: int, tokens: np.ndarray) -> int:
         return self._trees[version].match(tokens)
@@ -139,7 +146,7 @@ class PrefixCache:
         reused = [self._freed.pop() for _ in range(min(count, len(self._freed)))]
         start, self._touched = self._touched, self._touched + count - len(reused)
         slots = np.concatenate([np.array(reused, np.int64), np.arange(start, self._touched)])
-        self.written[slots] = False
+        self.written[slots] = self._served[slots] = False
         self.peak = max(self.peak, self.used)
         return slots
 

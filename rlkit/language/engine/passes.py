@@ -44,7 +44,7 @@ def run_whole(runner: Runner, requests: Sequence[Request], adapter: Adapter | No
         if len(fresh):
             pieces.append(Segment(known, request.context[len(known) :], fresh))
         ready.append((request, slots, tail := request.tail(slots)))
-        request.prefilled, request.computed = len(fresh), len(fresh) + len(tail)
+        request.reused, request.computed = len(request.context) - len(fresh), len(fresh) + len(tail)
     segments, starts = _packed(pieces, ready)
     states = runner.forward(segments, adapter, cached=False)
     _read(runner, ready, states, states, starts)

@@ -36,7 +36,7 @@ class Request:
 
     entry: Entry | None = None  # its reference to the context, while it runs
     spare: np.ndarray = field(default_factory=lambda: NOTHING)  # slots of its own
-    prefilled: int = 0  # tokens of the context that were computed for it
+    reused: int = 0  # tokens of the context that an earlier request was served
     computed: int = 0
     done: bool = False
     result: Any = None
@@ -50,10 +50,6 @@ class Request:
     @property
     def planned(self) -> int:
         return 0 if self.plan is None else len(self.plan)
-
-    @property
-    def reused(self) -> int:
-        return max(len(self.context) - self.prefilled, 0)
 
     @property
     def outputs(self) -> int:

@@ -1,7 +1,7 @@
 """A small head that learns to choose, for backbones that give no gradients."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -14,11 +14,12 @@ from rlkit.common.module import Context
 from rlkit.common.network import to_tensor
 from rlkit.common.options import Count, Widths
 from rlkit.common.prose import to_bytes, to_text
+from rlkit.common.replies import action_in, match_choice
 from rlkit.common.seeding import derive_seed
 from rlkit.kernels.mlp import Activation
 from rlkit.language.local import LocalBackbone
 from rlkit.language.policies import choosing
-from rlkit.language.tasks.replies import action_in, match_choice
+from rlkit.language.tasks import InvalidActionError
 from rlkit.language.words import WORDS, padded, word_numbers
 from rlkit.xploit.text import Cue, Reply, TextPolicy
 
@@ -59,6 +60,7 @@ class ChooserPolicy(TextPolicy):
         if self._room < _LEAST_BYTES:
             most = (context.action.width - 1) // (_LEAST_BYTES + 2)
             raise ConfigError(f"proposals={self.proposals} is too many here. The most is {most}.")
+        self._asked = self._usable = 0  # proposals, since it was built or loaded
         self.embed = nn.Embedding(WORDS, self.width)
         nn.init.normal_(self.embed.weight, std=2 / math.sqrt(self.width))
         self.actor = self.head(self.width + _CLUES).orthogonal(last_gain=0.01)
@@ -78,6 +80,9 @@ class ChooserPolicy(TextPolicy):
         chances = self._chances(cue, [sample[1:].tolist() for sample in samples])
         return choosing.score(chances, [int(sample[0]) for sample in samples])
 
+    def metrics(self) -> dict[str, float]:
+        return {"unusable_proposals": 1 - self._usable / self._asked} if self._asked else {}
+
     def _propose(self, cue: Cue, seeds: list[int]) -> list[Votes]:
         """Empty where the admissible actions are the candidates, as when no proposal is one."""
         asked = [row for row, now in enumerate(cue.seen) if self._always_asks or not now.choices]
@@ -91,10 +96,12 @@ class ChooserPolicy(TextPolicy):
             temperature=cue.temperature,
             seeds=[derive_seed(seeds[row], "proposal", number) % 2**31 for row, number in calls],
         )
+        understand = self.context.env_method("understand")
         for (row, _), reply in zip(calls, replies, strict=True):
-            action, choices = action_in(reply), cue.seen[row].choices
-            if (named := match_choice(action, choices) if choices else action) is not None:
+            if (named := _read(action_in(reply), cue.seen[row].choices, understand)) is not None:
                 proposed[row][named] = proposed[row].get(named, 0) + 1
+        self._asked += len(calls)
+        self._usable += sum(sum(votes.values()) for votes in proposed)
         return proposed
 
     def _to_sample(self, votes: Votes) -> list[int]:
@@ -121,6 +128,18 @@ class ChooserPolicy(TextPolicy):
         keys = torch.cat([meanings[to_tensor(index, device)], to_tensor(clues, device)], 2)
         logits = (keys @ self.actor(cue.features).unsqueeze(2)).squeeze(2) + keys[..., -_CLUES]
         return choosing.log_chances(logits, list(map(len, candidates)), cue.temperature)
+
+
+def _read(action: str, choices: Sequence[str], understand: Callable[..., str] | None) -> str | None:
+    """The action as the env would take it, or None if the env would not."""
+    if not choices:
+        return action
+    try:
+        return understand(action, choices) if understand else match_choice(action, choices)
+    except InvalidActionError:
+        return None
+    except ConfigError:  # a loaded agent may have no env to ask
+        return match_choice(action, choices)
 
 
 def _from_sample(sample: list[int]) -> list[tuple[str, int]]:

@@ -1,7 +1,6 @@
 """The backbone as the policy, steered by soft tokens or tuned by LoRA."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from itertools import pairwise
 from typing import Any
 
@@ -35,6 +34,8 @@ class SoftPlanPolicy(TextPolicy):
         lora_rank: Above 0, an adapter of that rank learns too.
     """
 
+    reads_chats = True
+
     def __init__(
         self,
         plan_tokens: Natural = 2,
@@ -65,8 +66,7 @@ class SoftPlanPolicy(TextPolicy):
         replies: dict[int, Reply] = {}
         for rows, part in _by_kind(cue):
             own = None if noise is None else noise[rows]
-            with self._counting(cue) as written:
-                given = (self._choose if part.seen[0].choices else self._write)(part, own, written)
+            given = (self._choose if part.seen[0].choices else self._write)(part, own)
             replies |= dict(zip(rows, given, strict=True))
         return [replies[row] for row in range(len(cue.seen))]
 
@@ -87,12 +87,11 @@ class SoftPlanPolicy(TextPolicy):
     def _backbone(self) -> LocalBackbone:
         return self.context.backbone
 
-    def _choose(self, cue: Cue, noise: np.ndarray | None, written: list[int]) -> list[Reply]:
-        written += [len(ids) for own in self._candidates(cue) for ids in own]
+    def _choose(self, cue: Cue, noise: np.ndarray | None) -> list[Reply]:
         drawn = zip(cue.seen, choosing.draw(self._chances(cue), noise), strict=True)
         return [Reply(now.choices[number], [number], log_prob) for now, (number, log_prob) in drawn]
 
-    def _write(self, cue: Cue, noise: np.ndarray | None, written: list[int]) -> list[Reply]:
+    def _write(self, cue: Cue, noise: np.ndarray | None) -> list[Reply]:
         contexts, plans = self._prompts(cue, cue.max_tokens)
         generations = self._backbone.generate(
             contexts,
@@ -102,7 +101,6 @@ class SoftPlanPolicy(TextPolicy):
             temperature=0.0 if noise is None else cue.temperature,
             seeds=choosing.seeds_from(noise, len(contexts)),
         )
-        written += [len(g.ids) for g in generations]
         return [Reply(g.text, g.ids, float(sum(g.log_probs))) for g in generations]
 
     def _chances(self, cue: Cue) -> Tensor:
@@ -167,17 +165,6 @@ class SoftPlanPolicy(TextPolicy):
                 for a, b in pairwise(edges)
             ]
         )
-
-    @contextmanager
-    def _counting(self, cue: Cue) -> Iterator[list[int]]:
-        """Serves only once a chat that the encoder has read. The caller lists output lengths."""
-        written: list[int] = []
-        if not cue.already_read:
-            yield written
-            return
-        with self._backbone.unserved():
-            yield written
-        self._backbone.usage.output_tokens += sum(written)
 
 
 def _by_kind(cue: Cue) -> Iterator[tuple[list[int], Cue]]:

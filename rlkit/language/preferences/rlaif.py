@@ -81,8 +81,8 @@ class RLAIF(RLHF):
         if judge is not None:
             self._explicit |= {"judge"}
 
-    def _label_figures(self) -> dict[str, float]:
-        figures = super()._label_figures()
+    def _figures(self) -> dict[str, float]:
+        figures = super()._figures()
         agreed, disagreed = figures.get("judge_agreed", 0), figures.get("judge_disagreed", 0)
         if agreed or disagreed:
             figures["judge_agreement"] = agreed / (agreed + disagreed)

@@ -21,7 +21,6 @@ from rlkit.common.seeding import derive_seed
 from rlkit.common.transitions import Transitions
 from rlkit.language.preferences.episodes import Episodes, Pair, pair_up
 from rlkit.language.preferences.features import Features, Turn, features_for
-from rlkit.language.preferences.meter import LabelMeter
 from rlkit.language.preferences.pair_file import read_pairs
 from rlkit.language.preferences.reward_model import (
     Preference,
@@ -159,8 +158,6 @@ class RLHF(PPO):
         super()._installed(afresh, same_actor)
         if afresh:
             self._totals: Counter[str] = Counter()
-        assert self._meter is not None
-        self._meter = LabelMeter.of(self._meter, self._label_figures)
         features = features_for(self.options.reward_features, self.backbone)
         if not afresh and features != self._features and self.pairs:
             lost = f"The reward model read another backbone, so it and its {len(self.pairs):,} "
@@ -179,8 +176,8 @@ class RLHF(PPO):
         self.reward_optimizer = self.adam(self.reward_model, lr=self.options.reward_lr)
         self.pairs = Preferences(maxlen=self.options.max_pairs)
 
-    def _label_figures(self) -> dict[str, float]:
-        return dict(self._totals)
+    def _figures(self) -> dict[str, float]:
+        return super()._figures() | dict(self._totals)
 
     def _own_state(self) -> dict[str, Any]:
         memory = self._reference_memory

@@ -11,7 +11,6 @@ from rlkit.agent.speaking import SPEAKING
 from rlkit.common.dialogue import Chat, Message, Situation, is_dialogue
 from rlkit.common.errors import ConfigError, SpaceError
 from rlkit.common.module import Context
-from rlkit.common.prose import clipped, to_bytes
 from rlkit.xploit.storage.rollout import RolloutStorage
 from rlkit.xploit.text import Cue, TextEncoder, TextPolicy
 from rlkit.xplore.distribution import TextDistribution
@@ -64,12 +63,6 @@ class PromptedPolicy(TextPolicy):
         endings = [[f" {choice}" for choice in now.choices] for now in cue.seen]
         scores = self.likelihoods(chats, starts, endings)
         return [now.choices[int(own.argmax())] for now, own in zip(cue.seen, scores, strict=True)]
-
-    def spoken(self, thought: str, action: str) -> str:
-        """A reply that the task has room for. It is the thought that gives way."""
-        ending = f"\nAction: {action}"
-        room = self.context.action.width - len(to_bytes(ending))
-        return clipped(f"Thought: {thought}", max(room, 0)) + ending
 
 
 class PromptedAgent(Agent):

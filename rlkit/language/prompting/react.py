@@ -1,6 +1,7 @@
 """ReAct (Yao et al. 2023)."""
 
 import re
+from itertools import pairwise
 
 import numpy as np
 
@@ -13,6 +14,7 @@ _RULES = (
     "On each turn, write one line that starts with 'Thought:' and says what to do next and why. "
     "Then write 'Action:' and your action."
 )
+_LABEL = re.compile(r"^[ \t>*#]*(thought|action|observation)[ \t*]*:", re.I | re.M)
 _THOUGHT = re.compile(r"\s*(?:thought\s*:)?\s*(.*?)\s*(?:^\W*action\W*:|\Z)", re.I | re.S | re.M)
 
 
@@ -29,18 +31,19 @@ class ReActPolicy(PromptedPolicy):
 
     def reply(self, cue: Cue, noise: np.ndarray | None) -> list[Reply]:
         chats = [self.chat(now, rules=self.rules) for now in cue.seen]
-        texts = self.backbone.complete(
+        written = self.backbone.complete(
             chats,
             max_tokens=cue.max_tokens,
             temperature=0.0 if noise is None else cue.temperature,
             stop=["\nObservation:"],
             seeds=seeds_from(noise, len(chats)),
         )
+        texts = list(map(first_turn, written))
         if rows := [row for row, now in enumerate(cue.seen) if now.choices and self.can_score]:
             thoughts = [thought_in(texts[row]) for row in rows]
             actions = self.likeliest_actions(cue.take(rows), [chats[row] for row in rows], thoughts)
             for row, thought, action in zip(rows, thoughts, actions, strict=True):
-                texts[row] = self.spoken(thought, action)
+                texts[row] = f"Thought: {thought}\nAction: {action}"
         return list(map(Reply, texts))
 
 
@@ -48,6 +51,13 @@ class ReAct(PromptedAgent):
     """Reasons and acts in turn."""
 
     slots = PromptedAgent.slots | {"policy": Slot(ReActPolicy)}
+
+
+def first_turn(reply: str) -> str:
+    """Without any later turns that the model went on to imagine."""
+    labels = list(_LABEL.finditer(reply))
+    ends = [after.start() for at, after in pairwise(labels) if at[1].lower() == "action"]
+    return reply[: ends[0]].rstrip() if ends else reply
 
 
 def thought_in(reply: str) -> str:

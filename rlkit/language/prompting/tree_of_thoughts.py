@@ -9,17 +9,17 @@ import torch
 from rlkit.agent import Slot
 from rlkit.common.dialogue import Message, Situation
 from rlkit.common.options import Count
+from rlkit.common.replies import action_in
 from rlkit.common.seeding import derive_seed
 from rlkit.language.policies.choosing import seeds_from
 from rlkit.language.prompting.base import PromptedAgent, PromptedPolicy
 from rlkit.language.prompting.react import thought_in
-from rlkit.language.tasks.replies import action_in
 from rlkit.xploit.text import Cue, Reply
 
 #: The thoughts from the root to a node.
 Path = tuple[str, ...]
 _VERDICTS = {"sure": 1.0, "likely": 0.5, "impossible": 0.0}
-_VERDICT = re.compile(rf"\b({'|'.join(_VERDICTS)})\b")
+_VERDICT = re.compile(rf"\W*({'|'.join(_VERDICTS)})\b")
 _THINK = "Write the next step of reasoning, in one sentence. Do not act yet."
 _JUDGE = "Will this reasoning solve the task? Say one word: sure, likely or impossible."
 _ACT = "Now write 'Action:' and your action."
@@ -56,7 +56,7 @@ class TreeOfThoughtsPolicy(PromptedPolicy):
             kept = [[p for r, p in ranked if r == row][: self.breadth] for row in range(len(kept))]
         best = [paths[0] for paths in kept]
         return [
-            Reply(self.spoken(" ".join(path), action))
+            Reply(f"Thought: {' '.join(path)}\nAction: {action}")
             for path, action in zip(best, self._act(cue, best), strict=True)
         ]
 
@@ -78,12 +78,12 @@ class TreeOfThoughtsPolicy(PromptedPolicy):
         return list(dict.fromkeys((row, (*path, line)) for (row, path), line in pairs))
 
     def _judge(self, chats: list[list[Message]]) -> list[float]:
-        """The expected verdict. A written one that is none of the three counts as impossible."""
+        """The expected verdict. A reply that starts with none counts as impossible."""
         if self.can_score:
             scores = self.likelihoods(chats, [""] * len(chats), [list(_VERDICTS)] * len(chats))
             chances = torch.stack(scores).softmax(1).cpu().numpy()
             return (chances @ list(_VERDICTS.values())).tolist()
-        said = [_VERDICT.search(t.lower()) for t in self.backbone.complete(chats, max_tokens=8)]
+        said = [_VERDICT.match(t.lower()) for t in self.backbone.complete(chats, max_tokens=8)]
         return [_VERDICTS[word[1]] if word else 0.0 for word in said]
 
     def _act(self, cue: Cue, paths: Sequence[Path]) -> list[str]:

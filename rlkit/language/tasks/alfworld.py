@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from rlkit.common.errors import ConfigError, DataError, EnvError, RlkitWarning, require
 from rlkit.common.options import Count, Natural
+from rlkit.common.replies import match_choice
 from rlkit.language.tasks.alfworld_files import (
     RELEASE,
     TASK_TYPES,
@@ -20,7 +21,6 @@ from rlkit.language.tasks.alfworld_files import (
 )
 from rlkit.language.tasks.base import Outcome, Scene, TextEnv
 from rlkit.language.tasks.data import data_folder
-from rlkit.language.tasks.replies import match_choice
 from rlkit.language.tasks.textworld_games import require_textworld
 
 if TYPE_CHECKING:

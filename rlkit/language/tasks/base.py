@@ -12,8 +12,8 @@ from rlkit.common.dialogue import SEPARATOR, Situation, dialogue_space
 from rlkit.common.errors import ConfigError, EnvError, RlkitError, SpaceError, suggest
 from rlkit.common.options import Natural, check_value
 from rlkit.common.prose import Prose, clipped, to_bytes
+from rlkit.common.replies import action_in, match_choice
 from rlkit.env.layers import EVALUATION_OPTIONS
-from rlkit.language.tasks.replies import action_in, match_choice
 
 _GENERATED = 2**30  # how many tasks a split has if they are made as needed
 
@@ -106,7 +106,10 @@ class TextEnv(gym.Env):
         raise NotImplementedError
 
     def understand(self, action: str, choices: Sequence[str]) -> str:
-        """The choice that an action names. Override it to accept other wordings."""
+        """The choice that an action names. An override may accept other wordings.
+
+        It must depend on nothing but its arguments, as agents use it to sort proposals.
+        """
         if (choice := match_choice(action, choices)) is None:
             raise InvalidActionError("That is not one of the admissible actions.")
         return choice

@@ -85,3 +85,14 @@ def test_an_untrained_chooser_follows_the_votes(tiny, monkeypatch):
     assert np.exp(reply.log_prob) == pytest.approx(
         (3 / 1) ** (1 / 3) / (3 ** (1 / 3) + 1), abs=0.02
     )
+
+
+def test_a_chooser_reads_proposals_as_its_env_does(tiny, monkeypatch):
+    class Lenient(Mixed):
+        def understand(self, action, choices):
+            return super().understand(action.replace("navy", "blue"), choices)
+
+    agent = PPO(Lenient, backbone=tiny(), policy={"name": "chooser", "proposals": 2})
+    monkeypatch.setattr(agent.backbone, "complete", lambda chats, **_: ["navy", "pink"])
+    assert agent.act(SEEN[3].to_obs()) == "blue"
+    assert agent.policy.metrics() == {"unusable_proposals": 0.5}

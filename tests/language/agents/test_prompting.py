@@ -53,7 +53,7 @@ def test_the_search_keeps_the_best_paths_and_acts_on_the_best_of_them():
         path = request.partition("Reasoning so far:\n")[2].splitlines()[:-1]
         if "Say one word" in request:
             judged.append("".join(path))
-            return verdicts.get(path[-1], "unsure")
+            return verdicts.get(path[-1], "I am not sure.")
         return next(thoughts) if "next step" in request else f"Action: {''.join(path)}"
 
     agent = TreeOfThoughts(Recall, backbone=Scripted(answer))
@@ -79,3 +79,19 @@ def test_what_would_not_take_effect_is_refused(tiny):
         ReAct(Recall, backbone=tiny(), planner="latent")
     with pytest.raises(SpaceError, match="plays text tasks"):
         ReAct("CartPole-v1")
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "Thought: " + "hm " * 100 + "\nAction: red",
+        "<think>" + "hm " * 100 + "</think>red",
+        "Thought: a\nAction: red\nThought: b\nAction: blue",
+        "red\n" + "hm " * 100,
+    ],
+    ids=["long thought", "long thinking", "runs on", "rambles"],
+)
+def test_the_first_action_of_a_long_reply_is_the_one_played(said):
+    env = Recall()
+    reply = ReAct(Recall, backbone=Scripted(lambda _: said)).act(env.reset(options={"task": 0})[0])
+    assert env.step(reply)[1] == 1

@@ -10,6 +10,7 @@ import rlkit
 from rlkit.agent import A2C, DQN, IMPALA, PPO, DrAC, EchoRL
 from rlkit.common.errors import BackboneError, ConfigError, ExportError, SpaceError
 from rlkit.language import ChooserPolicy, LocalBackbone, SoftPlanPolicy, WordsEncoder
+from rlkit.language.tasks import Outcome
 from tests.language.quizzes import Mixed, Recall
 from tests.language.support import MODEL
 
@@ -134,6 +135,20 @@ def test_the_learners_passes_are_computed_but_not_served(tiny):
     assert few["tokens_computed"] < many["tokens_computed"]
 
 
+@pytest.mark.parametrize("policy", ["soft_plan", "chooser"])
+def test_what_only_the_critic_has_read_is_not_reuse(policy, tiny):
+    class Endless(Recall):
+        def respond(self, action):
+            self.left += 1
+            return Outcome(f"{self.left} is new.", self.choices)
+
+    def reuse(num_steps):
+        env, options = partial(Endless, history=0, max_steps=9), {"num_steps": num_steps}
+        return PPO(env, backbone=tiny(), policy=policy, num_envs=1, **options).train(8)["kv_reuse"]
+
+    assert reuse(num_steps=1) == reuse(num_steps=100) < 1
+
+
 def test_invalid_actions_are_counted(tiny):
     class Deaf(Recall):
         def understand(self, action, choices):
@@ -194,3 +209,26 @@ def test_fine_tuning_keeps_the_backbone_and_the_weights(tiny):
     assert tuned.backbone is agent.backbone
     torch.testing.assert_close(tuned.state_dict(), agent.state_dict())
     assert tuned.train(0)["tokens_served"] == 0
+    served = agent.train(0)["tokens_served"]
+    tuned.train(2)
+    assert agent.train(0)["tokens_served"] == served
+
+
+def test_a_backbones_other_options_keep_the_training_and_the_totals(tiny):
+    agent = PPO(Recall, backbone=tiny(), **SMALL)
+    start = agent.state_dict()
+    agent.train(16)
+    learned, old = agent.state_dict(), agent.backbone
+    agent.set(backbone={"cache_bytes": 2**20}, distribution={"temperature": 2})
+    torch.testing.assert_close(agent.state_dict(), learned)
+    assert agent.backbone.usage == old.usage
+    agent.train(2)
+    assert agent.backbone.usage.requests == old.usage.requests + 2
+    torch.testing.assert_close(agent.reset().state_dict(), start)
+
+
+def test_a_run_whose_first_evaluation_fails_can_resume(tiny, tmp_path):
+    agent = PPO(Recall, backbone=tiny(max_context=4), eval_every=8, run_dir=tmp_path, **SMALL)
+    with pytest.raises(BackboneError, match="max_context is 4"):
+        agent.train(8)
+    assert rlkit.load(tmp_path, Recall).target_steps == 8

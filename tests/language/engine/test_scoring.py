@@ -122,7 +122,7 @@ def test_unserved_requests_add_only_to_the_tokens_computed(backbone):
         backbone.states(contexts)
     assert backbone.usage == Usage(computed_tokens=13 + 2 * TREE)
     backbone.states(contexts)
-    assert backbone.usage.reused_tokens == backbone.usage.served_tokens == 13
+    assert (backbone.usage.reused_tokens, backbone.usage.served_tokens) == (0, 13)
 
 
 @pytest.mark.parametrize("fault", [RuntimeError, KeyboardInterrupt])

@@ -3,8 +3,8 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 from rlkit.common.errors import ConfigError, EnvError
+from rlkit.common.replies import action_in
 from rlkit.language import make_text_env
-from rlkit.language.tasks.replies import action_in
 from tests.language.quizzes import SIZES, Recall
 
 

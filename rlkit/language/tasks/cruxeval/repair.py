@@ -10,12 +10,12 @@ from typing import Annotated, NamedTuple
 
 from rlkit.common.errors import DataError
 from rlkit.common.options import Count, Natural, Range
+from rlkit.common.replies import match_choice
 from rlkit.language.tasks.base import InvalidActionError, Outcome, Scene
 from rlkit.language.tasks.cruxeval.env import CruxEval, verdict
 from rlkit.language.tasks.cruxeval.mutations import Edit, Program, usage_in
 from rlkit.language.tasks.cruxeval.rows import MOST_BYTES, Row
 from rlkit.language.tasks.cruxeval.sandbox import Limits, assertion, hold
-from rlkit.language.tasks.replies import match_choice
 
 _RULES = (
     "One line of this Python code has a bug, so the assertion fails. Reply with the patch that "

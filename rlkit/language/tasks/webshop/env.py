@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from rlkit.common.errors import ConfigError, require
 from rlkit.common.options import Count, Natural
+from rlkit.common.replies import match_choice
 from rlkit.language.tasks.base import InvalidActionError, Outcome, Scene, Sizes, TextEnv
 from rlkit.language.tasks.data import data_folder
-from rlkit.language.tasks.replies import match_choice
 from rlkit.language.tasks.webshop import pages
 from rlkit.language.tasks.webshop.goals import SPLITS, price_of, read_goals
 from rlkit.language.tasks.webshop.reward import reward

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from rlkit.common.prose import clipped, to_bytes
+
 _LABEL = re.compile(r"^[ \t>*#]*(?:action|answer)[ \t*]*:[ \t*]*", re.IGNORECASE | re.MULTILINE)
 _THINKING = re.compile(r".*</think>", re.DOTALL)
 _DECORATION = " \t\"'`*>.!"
@@ -14,6 +16,17 @@ def action_in(reply: str) -> str:
     A reasoning model's text up to `</think>` is left out.
     """
     return _LABEL.split(_THINKING.sub("", reply, count=1))[-1].strip()
+
+
+def fitted(reply: str, max_bytes: int) -> str:
+    """A reply that is no longer than that. It is the reasoning before the action that gives way."""
+    if len(to_bytes(reply)) <= max_bytes:
+        return reply
+    action = action_in(reply)
+    ending = f"\nAction: {action}"
+    if action == reply.strip() or (room := max_bytes - len(to_bytes(ending))) < 0:
+        return clipped(action, max_bytes)
+    return clipped(reply[: reply.rindex(action)], room) + ending
 
 
 def match_choice(action: str, choices: Sequence[str]) -> str | None:
