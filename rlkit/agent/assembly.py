@@ -51,7 +51,10 @@ class Assembly:
     def _swap_backbone(self, changes: dict[str, Any]) -> "Assembly":
         """The other modules are built against the backbone, so it goes in first."""
         if "backbone" in changes:
-            backbone = self._resolve("backbone", changes.pop("backbone"))
+            given, old = changes.pop("backbone"), self.context.backbone
+            backbone = self._resolve("backbone", given)
+            if isinstance(given, Mapping) and type(backbone) is type(old):
+                backbone.load_state_dict(old.state_dict())  # or what was spent would be forgotten
         else:
             backbone = self.slots["backbone"].make_default(self.context)
         speaking.check_modules({"backbone": backbone}, self.context)
@@ -221,8 +224,6 @@ class Assembly:
                     f"{', '.join(registry.names(slot))}."
                 )
             given = type(like)(**{**like.config, **given})
-            if slot == "backbone":  # or a change of any option would forget what was spent
-                given.load_state_dict(like.state_dict())
         elif isinstance(given, str | Mapping):
             given = make_module(slot, given)
         elif slot == "encoder" and isinstance(given, nn.Module) and not isinstance(given, Module):

@@ -16,7 +16,7 @@ A = TypeVar("A", bound="Agent")
 _OF_THE_ENV = ("eval_env", "num_envs", "env_kwargs", "wrappers")
 _BODY = ("backbone", "encoder", "planner")
 #: The settings that the trained weights depend on.
-_FIXED = (*_BODY, "policy", "hidden", "activation", "normalize_obs")
+_FIXED = ("encoder", "planner", "policy", "hidden", "activation", "normalize_obs")
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,8 @@ def finetune(source: A, env: Any, changes: Mapping[str, Any]) -> A:
     envs = _envs(source, env, how)
     arguments = _settings(source, changes)
     agent = type(source)(envs, **{k: v for k, v in arguments.items() if k not in how})
+    if source.backbone and agent.backbone.weights != source.backbone.weights:
+        raise ConfigError(f"The networks were trained on {source.backbone}. Keep that model.")
     same_values = agent.pretraining == source.pretraining and (
         agent.options.normalize_reward == source.options.normalize_reward
     )

@@ -96,7 +96,9 @@ class GRPO(OnPolicyAgent):
             policy_lag=float(self.rollouts - rows.extras["version"].mean()),
         )
         advantage, returns = (x.ravel()[episode].astype(np.float32) for x in (advantage, returns))
-        reference = self.reference and self.reference.log_prob(self.actor, rows, options.batch_size)
+        reference = None
+        if self.reference is not None:
+            reference = self.reference.log_prob(self.actor, rows, options.batch_size)
         return Targets(rows.extras["log_prob"], advantage, returns, None, reference)
 
     def _installed(self, afresh: bool, same_actor: bool) -> None:

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from rlkit.common.errors import RlkitError
 from rlkit.kernels import bandwidth_efficiency
 from rlkit.rollout import Evaluation
 from rlkit.xploit.backbone import Backbone, Usage
@@ -47,6 +48,7 @@ class Meter:
             "eta_bw": float(bandwidth_efficiency(self.reward, usage.bandwidth, self.learner_cost)),
             "invalid_actions": self.invalid_actions,
             "truncations": usage.truncations,
+            "unusable_proposals": usage.unusable_proposals,
         }
         if self.successes:
             figures["cost_per_success"] = usage.cost / self.successes
@@ -76,8 +78,14 @@ class Meter:
 def metered(play: Callable[[], Evaluation], backbone: Backbone, trainings: Meter) -> Evaluation:
     """An evaluation with its `usage`, none of which counts as training's."""
     meter = Meter()
-    with trainings.counting(None), meter.counting(backbone):
-        result = play()
+    try:
+        with trainings.counting(None), meter.counting(backbone):
+            result = play()
+    except RlkitError as error:
+        if (usage := meter.usage).requests:
+            spent = f"{usage.served_tokens:,} tokens, at a cost of {usage.cost:.4g}"
+            error.add_note(f"The evaluation had used {spent}.")
+        raise
     meter.reward, meter.invalid_actions = float(result.returns.sum()), result.invalid_actions
     meter.successes = round((result.success_rate or 0) * len(result.returns))
     return replace(result, usage={**meter.figures(), "seconds": meter.seconds})

@@ -31,7 +31,7 @@ class Reference(Target):
     ) -> np.ndarray:
         """Of each row's action. `carried` is its planner's memory, if episodes are under way."""
         parts: list[Any] = [self._modules.get(slot, getattr(actor, slot)) for slot in _PARTS]
-        frozen = Actor(actor.inputs, *parts)
+        frozen: Any = Actor(actor.inputs, *parts)
         steps = Steps(frozen, rows)
         if frozen.planner is not None:
             no_lead_in, carried = np.zeros(len(rows), bool), carried or Memory(frozen, 0)

@@ -59,4 +59,6 @@ def _over(recipe: Recipe, settings: list[Setting]) -> list[Setting]:
     for slot, *rest in (setting.key for setting in settings):
         if rest and rest[0] in _SHARED.get(slot, ()):
             table.pop(rest[0], None)
+        if slot == "backbone" and rest in (["name"], ["layers"]):  # it brings its own defaults
+            table = {key: value for key, value in table.items() if key not in ("encoder", "policy")}
     return merge([Setting(key, value, origin) for key, value in leaves(table)], settings)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from rlkit.cli.arguments import to_arguments
-from rlkit.cli.settings import Setting, merge, parse_flag
+from rlkit.cli.settings import Setting
 from rlkit.common.errors import ConfigError
 
 _OPTIONS = ("env_kwargs", "wrappers")
@@ -25,11 +25,6 @@ class NamedEnv:
     @staticmethod
     def among(env: str, arguments: Mapping[str, Any]) -> "NamedEnv":
         return NamedEnv(env, {key: arguments[key] for key in _OPTIONS if key in arguments})
-
-    @staticmethod
-    def from_flags(env: str | None, assignments: Sequence[str] | None) -> "NamedEnv":
-        settings = merge([], [s for text in assignments or () for s in parse_flag(text)])
-        return NamedEnv.from_settings(env, settings)
 
     @staticmethod
     def takes(setting: Setting) -> bool:

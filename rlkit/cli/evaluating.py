@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from rlkit.cli.building import Blueprint, gather
-from rlkit.cli.environment import NamedEnv
-from rlkit.cli.opening import asking_for, deployed, is_exported, loaded
+from rlkit.cli.opening import asking_for, deployed, is_exported, loaded, overrides
 from rlkit.cli.output import note, stdout_to_stderr, typed_as
 from rlkit.cli.parameters import AsJson, Device, EnvOverride, EnvSettings, NoChecksum, number
 from rlkit.cli.settings import traced_to
@@ -65,7 +64,9 @@ def evaluate(
         raise ConfigError("A trained agent keeps its settings, so --config needs AGENT and ENV.")
     if task is not None and env is not None:
         raise ConfigError(f"ENV is {task} already. Leave --env out.")
-    named, steps = NamedEnv.from_flags(env, None if task else assignments), None
+    (named, backbone), steps = overrides(env, None if task else assignments), None
+    if backbone and is_exported(path):
+        raise ConfigError("An exported file has no backbone. Leave its settings out.")
     with stdout_to_stderr(), recording(video, rate) if video else nullcontext() as on_frame:
         how: dict[str, Any] = {"seed": first_seed, "on_frame": on_frame}
         if stochastic:
@@ -77,7 +78,7 @@ def evaluate(
             with asking_for(named), deployed(path, device, checksum=not no_checksum) as policy:
                 result = policy.eval(count, env=named.id, **named.options, **how)
         else:
-            with loaded(path, named, device) as agent:
+            with loaded(path, named, device, backbone) as agent:
                 result, steps = agent.eval(count, **how), agent.steps
     if video:
         note(f"Wrote {typed_as(video)}")
@@ -132,6 +133,8 @@ def _usage_in_words(report: dict[str, Any]) -> list[str]:
         f"Speed:        {report['etps']:,.0f} ETPS over {report['seconds']:,.1f} s, "
         f"η_bw {report['eta_bw']:.3g}",
     ]
+    if report["unusable_proposals"]:
+        lines.append(f"Unusable:     {report['unusable_proposals']:,} of the model's proposals")
     if report["truncations"]:
         lines.append(f"Shortened:    {report['truncations']:,} chats")
     if report["cost"]:

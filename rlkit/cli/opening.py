@@ -1,13 +1,15 @@
 """Opens what a command names: a saved agent, or an exported file."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import rlkit
+from rlkit.cli.arguments import to_arguments
 from rlkit.cli.environment import NamedEnv
+from rlkit.cli.settings import Setting, merge, parse_flag, traced_to
 from rlkit.common.errors import ConfigError
 from rlkit.run.folder import find_checkpoint
 
@@ -24,8 +26,17 @@ def is_exported(path: Path) -> bool:
     return path.suffix.lower() in (".onnx", ".engine") and not path.is_dir()
 
 
+def overrides(env: str | None, assignments: list[str] | None) -> tuple[NamedEnv, list[Setting]]:
+    """What a trained agent can be given anew: its env, and the settings of its backbone."""
+    settings = merge([], [s for text in assignments or () for s in parse_flag(text)])
+    backbone = [setting for setting in settings if setting.key[0] == "backbone"]
+    return NamedEnv.from_settings(env, [s for s in settings if s not in backbone]), backbone
+
+
 @contextmanager
-def loaded(folder: Path, env: NamedEnv, device: str) -> Iterator["Agent"]:
+def loaded(
+    folder: Path, env: NamedEnv, device: str, backbone: Sequence[Setting] = ()
+) -> Iterator["Agent"]:
     """The saved agent, closed at the end."""
     if is_exported(folder):
         raise ConfigError(
@@ -34,7 +45,19 @@ def loaded(folder: Path, env: NamedEnv, device: str) -> Iterator["Agent"]:
         )
     find_checkpoint(folder)  # refuses a wrong path before the slow imports
     with asking_for(env), rlkit.load(folder, env.id, device=device, **env.options) as agent:
+        if backbone:
+            _reconnect(agent, backbone)
         yield agent
+
+
+def _reconnect(agent: "Agent", settings: Sequence[Setting]) -> None:
+    """Changes how the backbone is reached or run, but not the weights that were trained on."""
+    with traced_to(settings):
+        if (before := agent.backbone) is None:
+            raise ConfigError("This agent has no backbone. Leave its settings out.")
+        agent.set(**to_arguments(settings, {}))
+        if agent.backbone.weights != before.weights:
+            raise ConfigError(f"The agent was trained on another model: {before}. Keep that one.")
 
 
 def deployed(file: Path, device: str, **how: Any) -> "DeployedPolicy":

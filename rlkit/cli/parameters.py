@@ -17,7 +17,9 @@ EnvOverride = Annotated[
 ]
 EnvSettings = Annotated[
     list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="env_kwargs.NAME or wrappers, for --env."),
+    typer.Option(
+        "--set", metavar="KEY=VALUE", help="env_kwargs.NAME or wrappers, for --env; backbone.NAME."
+    ),
 ]
 NoChecksum = Annotated[
     bool, typer.Option("--no-checksum", help="Admit an exported file that was rewritten.")

@@ -11,8 +11,7 @@ import typer
 
 import rlkit
 from rlkit.cli.building import Blueprint, gather
-from rlkit.cli.environment import NamedEnv
-from rlkit.cli.opening import loaded
+from rlkit.cli.opening import loaded, overrides
 from rlkit.cli.output import note, typed_as
 from rlkit.cli.parameters import Device, EnvOverride, EnvSettings, Folder, number
 from rlkit.cli.settings import traced_to
@@ -79,6 +78,7 @@ def train(
         else:
             agent = _finetune(source, cls, env, budget, run_dir=out, **arguments)
     with agent:
+        agent.check_modules()
         if plan.recipe:
             note(f"Using {plan.recipe}. For the defaults, add --no-recipe.")
         note(f"{agent.describe()}\nTraining for {budget:,} steps in {typed_as(agent.run_dir)}")
@@ -100,8 +100,8 @@ def resume(
     checkpoint = find_checkpoint(folder)
     is_a_runs = checkpoint.name == "checkpoint" and RunFolder.holds_run(checkpoint.parent)
     home = checkpoint.parent if is_a_runs else checkpoint
-    named = NamedEnv.from_flags(env, assignments)
-    with loaded(home, named, device) as agent:
+    named, backbone = overrides(env, assignments)
+    with loaded(home, named, device, backbone) as agent:
         budget = more or agent.target_steps - agent.steps
         if budget <= 0:
             print(f"{typed_as(home)} is finished, at {agent.steps:,} steps. Add more with --steps.")

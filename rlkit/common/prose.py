@@ -1,10 +1,12 @@
 """Text that a language model reads or writes, kept whole: a string becomes its UTF-8 bytes."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.error import CustomSpaceError
+from gymnasium.vector.utils import create_shared_memory
 
 from rlkit.common.errors import SpaceError
 from rlkit.common.leaf import Leaf, Path, leaf_of
@@ -30,6 +32,12 @@ class Prose(spaces.Text):
 
     def __repr__(self) -> str:
         return f"Prose({self.max_length})"
+
+
+@create_shared_memory.register(Prose)
+def _(space: Prose, *_: Any, **__: Any) -> NoReturn:
+    """Text's layout holds only letters and digits. AsyncVectorEnv adds what to do instead."""
+    raise CustomSpaceError(f"{space} has no layout in shared memory.")
 
 
 def to_bytes(text: str) -> bytes:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from rlkit.common.prose import clipped, to_bytes
 
 _LABEL = re.compile(r"^[ \t>*#]*(?:action|answer)[ \t*]*:[ \t*]*", re.IGNORECASE | re.MULTILINE)
+_INLINE = re.compile(r"\bAction:")
 _THINKING = re.compile(r".*</think>", re.DOTALL)
 _DECORATION = " \t\"'`*>.!"
 
@@ -13,9 +14,16 @@ _DECORATION = " \t\"'`*>.!"
 def action_in(reply: str) -> str:
     """What follows the last line that starts "Action:" or "Answer:", or else the whole reply.
 
-    A reasoning model's text up to `</think>` is left out.
+    A reasoning model's text up to `</think>` is left out. After a thought, "Action:" need not
+    start a line.
     """
-    return _LABEL.split(_THINKING.sub("", reply, count=1))[-1].strip()
+    action = _LABEL.split(_THINKING.sub("", reply, count=1))[-1].strip()
+    return _INLINE.split(action)[-1].strip() if is_thought(action) else action
+
+
+def is_thought(text: str) -> bool:
+    """Whether it is reasoning, as is all of a reply that was cut off before its action."""
+    return text.lstrip(" \t*").lower().startswith(("thought:", "<think>"))
 
 
 def fitted(reply: str, max_bytes: int) -> str:

@@ -29,6 +29,13 @@ _MARKS = {"NoFrameskip-": "ALE/", "BulletEnv-": "bullet/"}
 _ADAPTED = {"ale_py.": "atari", "minigrid.": "minigrid", "pybullet_envs_gymnasium.": "bullet"}
 #: The suites whose ids are "suite/task".
 _NAMESPACES = ("bullet", "dmc", "envpool", "procgen", "robosuite", "text")
+_TEXT_TASKS = (
+    "text/alfworld",
+    "text/arc",
+    "text/cruxeval-output",
+    "text/textworld",
+    "text/webshop",
+)
 
 
 @dataclass(frozen=True)
@@ -119,7 +126,7 @@ def find_suite(env_id: str) -> str | None:
 def require_spec(env_id: str) -> EnvSpec:
     spec = find_spec(env_id)
     if spec is None:
-        nearest = suggest(env_id, [*gym.registry, *registry.names("env")])
+        nearest = suggest(env_id, [*gym.registry, *registry.names("env"), *_TEXT_TASKS])
         advice = nearest or "If a package registers it, write 'package:Id'."
         raise ConfigError(f"There is no env called {env_id!r}. {advice}")
     return spec

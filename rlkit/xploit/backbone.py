@@ -22,6 +22,7 @@ class Usage:
     cost: float = 0.0  # in the unit of the user's prices
     bandwidth: float = 0.0  # Σ b(t) − b(t′)
     truncations: int = 0  # chats that were shortened to fit
+    unusable_proposals: int = 0  # replies that a chooser asked for, and the task would not take
 
     def record(
         self, context: int, reused: int, output: int, computed: int | None = None, cost: float = 0.0

@@ -39,8 +39,9 @@ class Resumable(Spaces):
         self.np_random.bit_generator.state = state["rng"]
 
     def step(self, action):
+        # What follows depends on the action, or episodes from one seed would all tie in GRPO.
+        self.np_random.bit_generator.advance(zlib.crc32(str(action).encode()))
         obs, reward, *rest = super().step(action)
-        reward += zlib.crc32(str(action).encode()) / 2**32  # or GRPO would find only ties
         if "desired_goal" in getattr(obs, "keys", tuple)():
             reward = self.compute_reward(obs["achieved_goal"], obs["desired_goal"], {})
         return obs, float(reward), *rest
@@ -85,8 +86,9 @@ def small(name, obs, action):
         options |= {"num_steps": 8, "num_epochs": 2}
     else:
         options |= {"learning_starts": 16, "train_every": 4, "target_every": 4}
-    counts = "aux_every", "aux_epochs", "value_epochs", "group_size"
-    options |= {key: 2 for key in counts if hasattr(cls.Options, key)}
+    # In a group of two, only the order of the returns would count.
+    counts = {"aux_every": 2, "aux_epochs": 2, "value_epochs": 2, "group_size": 3}
+    options |= {key: count for key, count in counts.items() if hasattr(cls.Options, key)}
     return cls(env_for(obs, action), scheduler=None, **options)
 
 

@@ -60,7 +60,6 @@ class ChooserPolicy(TextPolicy):
         if self._room < _LEAST_BYTES:
             most = (context.action.width - 1) // (_LEAST_BYTES + 2)
             raise ConfigError(f"proposals={self.proposals} is too many here. The most is {most}.")
-        self._asked = self._usable = 0  # proposals, since it was built or loaded
         self.embed = nn.Embedding(WORDS, self.width)
         nn.init.normal_(self.embed.weight, std=2 / math.sqrt(self.width))
         self.actor = self.head(self.width + _CLUES).orthogonal(last_gain=0.01)
@@ -80,9 +79,6 @@ class ChooserPolicy(TextPolicy):
         chances = self._chances(cue, [sample[1:].tolist() for sample in samples])
         return choosing.score(chances, [int(sample[0]) for sample in samples])
 
-    def metrics(self) -> dict[str, float]:
-        return {"unusable_proposals": 1 - self._usable / self._asked} if self._asked else {}
-
     def _propose(self, cue: Cue, seeds: list[int]) -> list[Votes]:
         """Empty where the admissible actions are the candidates, as when no proposal is one."""
         asked = [row for row, now in enumerate(cue.seen) if self._always_asks or not now.choices]
@@ -100,8 +96,8 @@ class ChooserPolicy(TextPolicy):
         for (row, _), reply in zip(calls, replies, strict=True):
             if (named := _read(action_in(reply), cue.seen[row].choices, understand)) is not None:
                 proposed[row][named] = proposed[row].get(named, 0) + 1
-        self._asked += len(calls)
-        self._usable += sum(sum(votes.values()) for votes in proposed)
+            else:
+                self.context.backbone.usage.unusable_proposals += 1
         return proposed
 
     def _to_sample(self, votes: Votes) -> list[int]:

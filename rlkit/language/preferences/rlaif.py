@@ -67,7 +67,8 @@ class RLAIF(RLHF):
         finally:
             used: Any = judge.usage - before
             self._totals.update(judge_tokens=used.computed_tokens, judge_cost=used.cost)
-        signs = [(v or 0) * truth for v, truth in zip(found, super().compare(pairs), strict=True)]
+        both = zip(found, super().compare(pairs), strict=True)
+        signs = [verdict * by_return for verdict, by_return in both if verdict and by_return]
         self._totals.update(
             unparsable_pairs=found.count(None),
             judge_agreed=signs.count(1),

@@ -47,12 +47,15 @@ class RLHF(PPO):
     Its own episodes get simulated labels: the one with the higher return is preferred.
     """
 
-    Options = RLHFOptions
+    Options: type[RLHFOptions] = RLHFOptions
     options: RLHFOptions
     for_text = True
     # No replay and no scheduler, as both go by the env's own rewards.
     slots = OnPolicyAgent.slots | SPEAKING
     labelled: ClassVar[str] = "simulated_pairs"  # the metric that counts them
+    pairs: Preferences
+    _episodes: Episodes
+    _unread: Sequence[Any] | None  # the file's pairs until they are fitted; None before it is read
 
     @property
     def labels_per_rollout(self) -> int:
@@ -169,8 +172,7 @@ class RLHF(PPO):
             self._reference_memory = self._carried and self._carried.copy()
 
     def _begin_reward_model(self, features: Features) -> None:
-        self._features, self._episodes = features, Episodes({})
-        self._unread: Sequence[Any] | None = None  # the file's pairs; None until it is opened
+        self._features, self._episodes, self._unread = features, Episodes({}), None
         with seeded(derive_seed(self.seed, "reward model")):
             self.reward_model = RewardModel(features.width).to(self.device)
         self.reward_optimizer = self.adam(self.reward_model, lr=self.options.reward_lr)

@@ -71,7 +71,7 @@ class PromptedAgent(Agent):
     for_text = True
     slots = SPEAKING | {
         "encoder": Slot(NoEncoder),
-        "distribution": Slot(TextDistribution, lambda _: TextDistribution(max_tokens=96)),
+        "distribution": Slot(TextDistribution),
         "storage": Slot(RolloutStorage),
     }
 

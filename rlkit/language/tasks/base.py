@@ -12,7 +12,7 @@ from rlkit.common.dialogue import SEPARATOR, Situation, dialogue_space
 from rlkit.common.errors import ConfigError, EnvError, RlkitError, SpaceError, suggest
 from rlkit.common.options import Natural, check_value
 from rlkit.common.prose import Prose, clipped, to_bytes
-from rlkit.common.replies import action_in, match_choice
+from rlkit.common.replies import action_in, is_thought, match_choice
 from rlkit.env.layers import EVALUATION_OPTIONS
 
 _GENERATED = 2**30  # how many tasks a split has if they are made as needed
@@ -148,7 +148,9 @@ class TextEnv(gym.Env):
             raise SpaceError(f"An action must be text, but is {action!r:.80}.")
         reply, invalid = _clean(action, None), False
         try:
-            wanted = action_in(reply)
+            wanted = reply.strip() if reply.strip() in before.choices else action_in(reply)
+            if is_thought(wanted) and wanted not in before.choices:
+                raise InvalidActionError("That is only a thought. Add 'Action:' and your action.")
             outcome = self.respond(
                 self.understand(wanted, before.choices) if before.choices else wanted
             )
@@ -183,6 +185,8 @@ class TextEnv(gym.Env):
             turns = turns[max(len(turns) - self.history, 0) :]
         while sum(len(to_bytes(text)) + 1 for turn in turns for text in turn) > sizes.history:
             turns = turns[-(-len(turns) // 2) :]
+        if isinstance(choices, str):
+            raise EnvError(f"choices is the text {choices!r:.80}. Give a list of texts.")
         listed = tuple(dict.fromkeys(choices))
         if bad := [c for c in listed if not c or "\n" in c or len(to_bytes(c)) > sizes.action]:
             raise EnvError(

@@ -13,6 +13,7 @@ from rlkit.common.options import Count, Positive
 from rlkit.xplore.distribution.base import Stochastic
 
 _PADDING = -1
+_BYTES_A_TOKEN = 4
 
 
 class TextDistribution(Stochastic):
@@ -20,17 +21,20 @@ class TextDistribution(Stochastic):
 
     Args:
         temperature: Divides the logits of tokens, and those of choices.
-        max_tokens: The most tokens in a reply that the model writes.
+        max_tokens: The most tokens in a reply that the model writes. Left out, a quarter of the
+            bytes that the task takes.
     """
 
     for_text = True
 
-    def __init__(self, temperature: Positive = 1.0, max_tokens: Count = 48) -> None:
+    def __init__(self, temperature: Positive = 1.0, max_tokens: Count | None = None) -> None:
         super().__init__()
-        self.temperature, self.max_tokens = temperature, max_tokens
+        self.temperature = temperature
 
     def setup(self, context: Context) -> None:
         self.require("Prose")
+        usual = max(context.action.width // _BYTES_A_TOKEN, 1)
+        self.max_tokens = self.inherited["max_tokens"] = self.config["max_tokens"] or usual
         if self.max_tokens >= context.action.width:
             raise ConfigError(
                 f"max_tokens={self.max_tokens} is more than the task takes, as its actions are "

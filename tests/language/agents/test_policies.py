@@ -95,4 +95,4 @@ def test_a_chooser_reads_proposals_as_its_env_does(tiny, monkeypatch):
     agent = PPO(Lenient, backbone=tiny(), policy={"name": "chooser", "proposals": 2})
     monkeypatch.setattr(agent.backbone, "complete", lambda chats, **_: ["navy", "pink"])
     assert agent.act(SEEN[3].to_obs()) == "blue"
-    assert agent.policy.metrics() == {"unusable_proposals": 0.5}
+    assert agent.backbone.usage.unusable_proposals == 1

@@ -24,5 +24,6 @@ def test_the_commands_train_resume_and_evaluate_with_a_real_model(cli):  # noqa:
     report = json.loads(cli("eval run --episodes 2 --json").out)
     assert (report["steps"], report["invalid_actions"]) == (12, 0)
     assert 0 < report["kv_reuse"] < 1
+    assert "trained on another model" in cli("resume run --set backbone.layers=2").err
     refused = cli("export run policy.onnx")
     assert (refused.status, "needs its backbone" in refused.err) == (2, True)

@@ -1,6 +1,7 @@
 """Agents and commands on a real server."""
 
 import json
+import socket
 
 import pytest
 import torch
@@ -72,3 +73,17 @@ def test_an_error_never_shows_a_key(flag, cli):  # noqa: F811
     )
     assert status == 2
     assert "hunter2" not in err
+
+
+def test_a_run_whose_server_is_down_resumes_on_another_port(server, cli):  # noqa: F811
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        remote = f"backbone.base_url=http://127.0.0.1:{closed.getsockname()[1]}/v1"
+        settings = [remote, "backbone=openai", f"backbone.model={server.model}", "num_envs=1"]
+        settings += ["backbone.retries=0", "policy.proposals=1", "distribution.max_tokens=2"]
+        flags = " ".join(f"--set {setting}" for setting in settings)
+        down = cli(f"train a2c {GRID} --steps 2 --out run {flags}")
+    assert (down.status, "rlkit resume run" in down.err) == (2, True)
+    resumed = cli(f"resume run --set backbone.base_url={server.openai_url}")
+    assert "to step 2" in resumed.out, resumed.err
+    assert rlkit.load("run").backbone.config["base_url"] == server.openai_url

@@ -17,6 +17,28 @@ def test_an_action_is_found_in_the_forms_that_models_write(reply):
     assert env.step(reply)[1:3] == (1, True)
 
 
+def test_a_thought_alone_is_no_action():
+    env = Recall(listed=False)
+    env.reset(options={"task": 0})
+    assert env.step("Thought: it may be")[4]["invalid_action"]
+    assert env.step("Thought: it is red. Action: red")[1] == 1
+
+
+def test_choices_are_a_list_and_each_can_be_played_as_it_is():
+    env = Recall(wait=1)
+    env.choices = ("Answer: yes",)
+    env.reset()
+    assert not env.step("Answer: yes")[4]["invalid_action"]
+    env.choices = "red"
+    with pytest.raises(EnvError, match="Give a list"):
+        env.reset()
+
+
+def test_shared_memory_is_refused_with_gymnasiums_advice():
+    with pytest.raises(ValueError, match="shared_memory=False"):
+        gym.vector.AsyncVectorEnv([Recall])
+
+
 def test_the_last_label_counts():
     assert action_in("Action: left\nOr rather:\n**Answer:** 1 2\n3 4") == "1 2\n3 4"
 
