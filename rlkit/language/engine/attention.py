@@ -15,6 +15,8 @@ from rlkit.language.engine.segments import Batch, Segment, batches
 Layers = Sequence[tuple[Tensor, Tensor]]
 
 _UNSUPPORTED = ("s_aux", "position_bias", "alibi", "indices")
+# The CPU's kernel behind scaled_dot_product_attention, which also returns each row's log-sum-exp.
+_FUSED = getattr(torch.ops.aten, "_scaled_dot_product_flash_attention_for_cpu", None)
 
 
 class Pass:
@@ -50,31 +52,35 @@ class Pass:
             window = None
         group = len(query) // len(key)
         if (window, group) not in self._layouts:
-            self._layouts[window, group] = self._layout(window, group, query.dtype)
+            plain = query.is_cpu and query.dtype == torch.float32 and key.shape == value.shape
+            fused = plain and not (softcap or _FUSED is None or torch.is_grad_enabled())
+            self._layouts[window, group] = self._layout(window, group, query.dtype, fused)
         parts, order = self._layouts[window, group]
         query = query.transpose(0, 1)
         mixed = [part.attend(query, (key, value), memory, scale, softcap) for part in parts]
         return torch.cat(mixed).index_select(0, order)
 
     def _layout(
-        self, window: int | None, group: int, dtype: torch.dtype
+        self, window: int | None, group: int, dtype: torch.dtype, fused: bool
     ) -> tuple[list["_Batch"], Tensor]:
         """The batches, and where each token of the row is among their padded outputs."""
-        found = list(batches(self.segments, window))
+        found = list(batches(self.segments, window, fused))
         rows = np.concatenate([batch.rows.ravel() for batch in found])
         order = torch.as_tensor(np.unique(rows, return_index=True)[1], device=self.device)
-        return [_Batch(batch, group, dtype, self.device) for batch in found], order
+        return [_Batch(batch, group, dtype, self.device, fused) for batch in found], order
 
 
 class _Batch:
     """The `group` heads that share a key head count as further queries, so no key is repeated."""
 
-    def __init__(self, batch: Batch, group: int, dtype: torch.dtype, device: str) -> None:
+    def __init__(
+        self, batch: Batch, group: int, dtype: torch.dtype, device: str, fused: bool
+    ) -> None:
         self.rows, self.shared, self.slots, allowed = (
             torch.tensor(array, device=device)
             for array in (batch.rows, batch.shared, batch.slots, batch.allowed)
         )
-        self.stored = batch.stored
+        self.stored, self.fused = batch.stored, fused
         bias = torch.zeros(allowed.shape, dtype=dtype, device=device)
         self.bias = bias.masked_fill_(~allowed, -torch.inf).repeat_interleave(group, dim=1)
 
@@ -90,7 +96,9 @@ class _Batch:
         key, value = (self._gathered(*pair) for pair in zip(memory, own, strict=True))
         query = query.index_select(0, self.rows.view(-1)).view(count, queries, heads, -1)
         query = query.permute(2, 0, 1, 3).reshape(heads, count, -1, key.shape[-1])
-        if len(self.shared) or softcap:
+        if len(self.shared) and self.fused:
+            mixed = self._merged(query, key, value, memory, scale)
+        elif len(self.shared) or softcap:
             # Some models' scores are in the thousands, where 16 bits cannot tell them apart.
             parts = query.float() * scale, key.float(), value.float()
             mixed = self._in_two_parts(*parts, memory, softcap).to(query.dtype)
@@ -104,6 +112,17 @@ class _Batch:
     def _gathered(self, memory: Tensor, own: Tensor) -> Tensor:
         kept = _take(memory, self.slots).to(own.dtype)
         return kept if self.stored else torch.cat([kept, _take(own, self.rows)], dim=2)
+
+    def _merged(
+        self, query: Tensor, key: Tensor, value: Tensor, memory: tuple[Tensor, Tensor], scale: float
+    ) -> Tensor:
+        """`_in_two_parts` as two fused calls, weighted by their shares of the one softmax."""
+        assert _FUSED is not None
+        shared = (_take(kept, self.shared).to(query.dtype)[None] for kept in memory)
+        early, early_sum = _FUSED(query.flatten(1, 2)[None], *shared, scale=scale)
+        late, late_sum = _FUSED(query, key, value, attn_mask=self.bias[None], scale=scale)
+        share = (early_sum.reshape(late_sum.shape) - late_sum).sigmoid().unsqueeze(-1)
+        return late.lerp(early.reshape(late.shape), share.to(late.dtype))
 
     def _in_two_parts(
         self,

@@ -47,7 +47,8 @@ class Batch:
     allowed: np.ndarray  # (B, Q, L), or (B, Q, L + Q)
 
 
-def batches(segments: Sequence[Segment], window: int | None) -> Iterator[Batch]:
+def batches(segments: Sequence[Segment], window: int | None, fused: bool) -> Iterator[Batch]:
+    """With `fused`, attending to a shared prefix is cheap however many queries there are."""
     starts = np.cumsum([0, *map(len, segments)])
     families = [int(s.past[_FAMILY - 1]) if len(s.past) >= _FAMILY else -1 for s in segments]
     sizes = Counter(families)
@@ -58,7 +59,8 @@ def batches(segments: Sequence[Segment], window: int | None) -> Iterator[Batch]:
         kinds.setdefault(kind, []).append(index)
     for indices in kinds.values():
         alike = [segments[index] for index in indices]
-        shares = window is None and len(alike) > 1 and max(map(len, alike)) <= _FEW_QUERIES
+        cheap = fused or max(map(len, alike)) <= _FEW_QUERIES
+        shares = window is None and len(alike) > 1 and cheap
         shared = _common_prefix(alike) if shares else 0
         for part in _similar(alike, shared):
             yield _padded(indices[part], alike[part], starts, shared, window)
