@@ -39,7 +39,7 @@ AGENTS: dict[str, dict[str, Any]] = {
     "react": {},
     "tot": {"policy": {"thought_tokens": THOUGHT_TOKENS}},
     "rlhf": _SMALL,
-    "rlaif": _SMALL,
+    "rlaif": {**_SMALL, "labels_per_rollout": 1, "judge_chars": 800},
     "impala": _SMALL,
 }
 
