@@ -86,7 +86,7 @@ class Source:
         if self.revision is not None and Path(self.name).is_dir():
             raise ConfigError(f"{self.name} is a folder, which has no revision. Leave it out.")
         if self.name.startswith(("/", ".")) and not Path(self.name).is_dir():
-            raise BackboneError(f"There is no folder {self.name}. Give a model's folder or name.")
+            raise BackboneError(f"{self.name!r} could not be loaded: there is no such folder.")
         with self._quietly() as transformers:
             return getattr(transformers, part).from_pretrained(
                 self.name, revision=self.revision, trust_remote_code=False, **options
