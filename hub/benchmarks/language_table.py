@@ -53,8 +53,11 @@ def run(task: str, agent: str, model: str, tokens: int) -> Row:
     arguments["distribution"] = {"max_tokens": max_tokens + THOUGHT_TOKENS * (agent == "react")}
     with rlkit.registry.get("agent", agent)(env, **arguments) as player:
         usage = player.backbone.usage
-        if recipe:
-            player.train(10**9, progress=False, callbacks=lambda _: usage.computed_tokens >= tokens)
+        player.backbone.embed([0])  # loads the weights, which is no part of any figure
+        if recipe:  # a callback ends training by returning False
+            player.train(10**9, progress=False, callbacks=lambda _: usage.computed_tokens < tokens)
+            if not player.updates:
+                raise RuntimeError(f"{tokens:,} tokens were used up before the first update")
         trained = {"train_steps": player.steps, "train_tokens": usage.computed_tokens}
         player.backbone.weights_changed()  # so that every agent starts with an empty cache
         result = player.eval(episodes, seed=TEST_SEED)
