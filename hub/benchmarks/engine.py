@@ -26,7 +26,8 @@ from rlkit.language import AsyncExecutionEngine, LocalBackbone
 
 MIB = 2**20
 ACTIVATIONS = 256 * MIB  # allowed beside the cache, for one pass of the test model
-TOLERANCE = 1e-4  # for each token of a candidate
+TOLERANCE = 1e-4  # for 99 scores in 100
+WORST = 1e-3  # on a few of these random texts, transformers' own float32 is 7e-4 from float64
 
 
 @dataclass(frozen=True)
@@ -136,11 +137,12 @@ def scoring(
         partial(plain_scores, backbone.network, *work, keep),
         rounds,
     )
-    gap = np.abs(np.subtract(mine, peers)).max()
+    usual, gap = np.quantile(np.abs(np.subtract(mine, peers)), [0.99, 1])
+    words += f"   99% of scores within {usual:.1e}, and all within {gap:.1e}"
     same = np.array_equal(np.argmax(mine, -1), np.argmax(peers, -1))
-    if not (same and gap <= TOLERANCE * sizes.candidate_tokens):
-        raise RuntimeError(f"unequal outputs: scores differ by up to {gap:.1e}")
-    return ratio >= target, f"{words}   scores within {gap:.1e}   target {target:g}×"
+    if not (same and usual <= TOLERANCE and gap <= WORST):
+        raise RuntimeError(f"unequal outputs: {words}")
+    return ratio >= target, f"{words}   target {target:g}×"
 
 
 def generation(backbone: LocalBackbone, sizes: Sizes, rounds: int) -> tuple[bool, str]:
