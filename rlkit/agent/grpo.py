@@ -1,6 +1,7 @@
 """Group relative policy optimisation (Shao et al. 2024)."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Annotated, Any, NoReturn
 
 import numpy as np
@@ -12,7 +13,7 @@ from rlkit.agent.groups import CRITIC_FREE, Groups, episode_returns, group_advan
 from rlkit.agent.minibatch import Minibatch
 from rlkit.agent.on_policy import OnPolicyAgent
 from rlkit.agent.ppo import PPOOptions
-from rlkit.agent.reference import Reference, k3
+from rlkit.agent.reference import Reference, k3, log_probs
 from rlkit.agent.rehearsal import Lesson
 from rlkit.agent.speaking import SPEAKING
 from rlkit.common.codec import Tree
@@ -81,9 +82,14 @@ class GRPO(OnPolicyAgent):
         raise ConfigError("GRPO trains no critic, so it has no value(). Use eval(), or PPO.")
 
     def _learn(self, rollout: Transitions) -> None:
+        carried = self._carried  # where the rollout began; a group's episodes start from nothing
+        if self.backbone is not None and not self.backbone.exact:
+            found = log_probs(self.actor, rollout, self.options.batch_size, carried)
+            rollout = replace(rollout, extras={**rollout.extras, "log_prob": found})
         self._groups.hold(rollout)
         if complete := self._groups.take():
             super()._learn(complete)
+        self._carried = carried
 
     def _targets(self, lesson: Lesson, *_: Any) -> Targets:
         rows, options = lesson.rows, self.options

@@ -25,22 +25,34 @@ class Reference(Target):
             **{slot: m for slot, m in parts.items() if m is not None and list(m.parameters())}
         )
 
-    @torch.no_grad()
+    def refresh(self) -> None:
+        """Picks up a backbone that took the place of one with the same weights, too."""
+        super().refresh()
+        for own, source in zip(self.children(), self._sources, strict=True):
+            vars(own)["context"] = source.context
+
     def log_prob(
         self, actor: Actor, rows: Transitions, batch_size: int | None, carried: Memory | None = None
     ) -> np.ndarray:
         """Of each row's action. `carried` is its planner's memory, if episodes are under way."""
         parts: list[Any] = [self._modules.get(slot, getattr(actor, slot)) for slot in _PARTS]
-        frozen: Any = Actor(actor.inputs, *parts)
-        steps = Steps(frozen, rows)
-        if frozen.planner is not None:
-            no_lead_in, carried = np.zeros(len(rows), bool), carried or Memory(frozen, 0)
-            steps = Sequences(frozen, rows, None, successors(rows), no_lead_in, carried)
-        found, count = np.zeros(len(rows), np.float32), -(-len(rows) // (batch_size or len(rows)))
-        for chosen, obs, taken in steps.batches([rows.extras["sample"], rows.mask], count):
-            params = frozen.params(obs, frozen.features(obs))
-            found[chosen] = frozen.distribution.score(params, *taken)[0].cpu().numpy()
-        return found
+        return log_probs(Actor(actor.inputs, *parts), rows, batch_size, carried)
+
+
+@torch.no_grad()
+def log_probs(
+    actor: Any, rows: Transitions, batch_size: int | None, carried: Memory | None = None
+) -> np.ndarray:
+    """Of each row's action, under `actor` as it is now."""
+    steps = Steps(actor, rows)
+    if actor.planner is not None:
+        no_lead_in, carried = np.zeros(len(rows), bool), carried or Memory(actor, 0)
+        steps = Sequences(actor, rows, None, successors(rows), no_lead_in, carried)
+    found, count = np.zeros(len(rows), np.float32), -(-len(rows) // (batch_size or len(rows)))
+    for chosen, obs, taken in steps.batches([rows.extras["sample"], rows.mask], count):
+        params = actor.params(obs, actor.features(obs))
+        found[chosen] = actor.distribution.score(params, *taken)[0].cpu().numpy()
+    return found
 
 
 def k3(log_prob: Tensor, reference: Tensor) -> Tensor:

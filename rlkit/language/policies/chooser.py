@@ -14,7 +14,7 @@ from rlkit.common.module import Context
 from rlkit.common.network import to_tensor
 from rlkit.common.options import Count, Widths
 from rlkit.common.prose import to_bytes, to_text
-from rlkit.common.replies import action_in, match_choice
+from rlkit.common.replies import action_in, is_thought, match_choice
 from rlkit.common.seeding import derive_seed
 from rlkit.kernels.mlp import Activation
 from rlkit.language.local import LocalBackbone
@@ -60,6 +60,8 @@ class ChooserPolicy(TextPolicy):
         if self._room < _LEAST_BYTES:
             most = (context.action.width - 1) // (_LEAST_BYTES + 2)
             raise ConfigError(f"proposals={self.proposals} is too many here. The most is {most}.")
+        # Finding it may make an env. The key changes if another agent takes this policy.
+        self._understanding = lru_cache(1)(lambda env_method: env_method("understand"))
         self.embed = nn.Embedding(WORDS, self.width)
         nn.init.normal_(self.embed.weight, std=2 / math.sqrt(self.width))
         self.actor = self.head(self.width + _CLUES).orthogonal(last_gain=0.01)
@@ -92,12 +94,15 @@ class ChooserPolicy(TextPolicy):
             temperature=cue.temperature,
             seeds=[derive_seed(seeds[row], "proposal", number) % 2**31 for row, number in calls],
         )
-        understand = self.context.env_method("understand")
+        understand = self._understanding(self.context.env_method)
         for (row, _), reply in zip(calls, replies, strict=True):
-            if (named := _read(action_in(reply), cue.seen[row].choices, understand)) is not None:
+            if (named := _read(reply, cue.seen[row].choices, understand)) is not None:
                 proposed[row][named] = proposed[row].get(named, 0) + 1
             else:
                 self.context.backbone.usage.unusable_proposals += 1
+        for (row, _), reply in zip(calls, replies, strict=True):
+            if not proposed[row] and not cue.seen[row].choices:  # the env will say what it lacks
+                proposed[row] = {action_in(reply): 1}
         return proposed
 
     def _to_sample(self, votes: Votes) -> list[int]:
@@ -126,8 +131,11 @@ class ChooserPolicy(TextPolicy):
         return choosing.log_chances(logits, list(map(len, candidates)), cue.temperature)
 
 
-def _read(action: str, choices: Sequence[str], understand: Callable[..., str] | None) -> str | None:
+def _read(reply: str, choices: Sequence[str], understand: Callable[..., str] | None) -> str | None:
     """The action as the env would take it, or None if the env would not."""
+    action = reply.strip() if reply.strip() in choices else action_in(reply)
+    if is_thought(action) and action not in choices:
+        return None
     if not choices:
         return action
     try:

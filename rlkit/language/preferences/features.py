@@ -29,6 +29,7 @@ class WordFeatures:
     """Which words, and pairs of words, the task, the observation and the reply have."""
 
     width = 3 * _BUCKETS
+    weights = None
 
     def __call__(self, turns: Sequence[Turn]) -> np.ndarray:
         bags = [[_bag(seen.task), _bag(seen.observation), _bag(reply)] for seen, reply in turns]
@@ -44,6 +45,11 @@ class StateFeatures:
     @property
     def width(self) -> int:
         return 3 * self.backbone.width
+
+    @property
+    def weights(self) -> object:
+        """What the features depend on, which a backbone's other options leave as it is."""
+        return self.backbone.weights
 
     def __call__(self, turns: Sequence[Turn]) -> np.ndarray:
         backbone, means = self.backbone, []

@@ -31,8 +31,12 @@ _LEAST_MARGIN = 1e-3  # in log-odds; below it, rounding would decide
 _GAP = "\n[...]\n"
 
 
-def make_judge(given: Any) -> Backbone | None:
-    """None stands for the agent's own backbone, or for one that a checkpoint could not name."""
+def make_judge(given: Any, before: Any = None) -> Backbone | None:
+    """None stands for the agent's own backbone, or for one that a checkpoint could not name.
+
+    A dict changes the options of the judge `before`, or names another. One of the same class goes
+    on from what that has spent.
+    """
     if given is None or isinstance(given, Backbone):
         return given
     if not isinstance(given, str | Mapping):
@@ -42,7 +46,15 @@ def make_judge(given: Any) -> Backbone | None:
         )
     if isinstance(given, Mapping) and given.keys() == {"kind", "name", "class"}:
         return None
-    made: Any = make_module("backbone", given)
+    try:
+        if isinstance(given, Mapping) and "name" not in given and isinstance(before, Backbone):
+            made: Any = type(before)(**{**before.config, **given})
+        else:
+            made = make_module("backbone", given)
+    except ConfigError as error:
+        raise ConfigError(f"For the judge: {error}") from None
+    if isinstance(given, Mapping) and type(made) is type(before):
+        made.load_state_dict(before.state_dict())
     return made
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Any, Self
 
-from rlkit.common.errors import ConfigError
+from rlkit.common.errors import BackboneError, ConfigError
 from rlkit.common.options import Count, Range
 from rlkit.language.local import LocalBackbone
 from rlkit.language.preferences.episodes import Pair
@@ -25,6 +25,7 @@ class RLAIF(RLHF):
     Options = RLAIFOptions
     options: RLAIFOptions
     labelled = "model_labelled_pairs"
+    _awaited: Mapping[str, Any] | None = None  # the state of a saved judge that has no name
 
     def check_options(self) -> None:
         super().check_options()
@@ -50,8 +51,13 @@ class RLAIF(RLHF):
 
     def set(self, **modules: Any) -> Self:
         """It takes `judge=` too. The pairs that are labelled already stay."""
-        judge = make_judge(modules.pop("judge")) if "judge" in modules else self.options.judge
+        judge = before = self.options.judge
+        if "judge" in modules:
+            judge = make_judge(modules.pop("judge"), before)
         super().set(**modules)
+        missing = before["class"] if isinstance(before, Mapping) else None
+        if self._awaited and isinstance(judge, Backbone) and type(judge).__name__ == missing:
+            judge.load_state_dict(self._awaited)
         self._appoint(judge)
         return self
 
@@ -64,6 +70,10 @@ class RLAIF(RLHF):
         try:
             with judge.unserved():
                 found = verdicts(judge, pairs, self.options.judge_chars)
+        except BackboneError as error:
+            if judge is not self.backbone:
+                error.add_note("That backbone is the judge. set(judge={...}) changes its options.")
+            raise
         finally:
             used: Any = judge.usage - before
             self._totals.update(judge_tokens=used.computed_tokens, judge_cost=used.cost)
@@ -90,10 +100,16 @@ class RLAIF(RLHF):
         return figures
 
     def _own_state(self) -> dict[str, Any]:
-        own = self.judge is self.backbone
-        return super()._own_state() | {"judge": None if own else self.judge.state_dict()}
+        state = self._awaited if isinstance(self.options.judge, Mapping) else None
+        if self.judge is not self.backbone:
+            state = self.judge.state_dict()
+        return super()._own_state() | {"judge": state}
 
     def _load_own_state(self, state: Mapping[str, Any]) -> None:
         super()._load_own_state(state)
-        if state["judge"] is not None and self.judge is not self.backbone:
+        if state["judge"] is None:  # the agent's own backbone, even if it was given as the judge
+            self._appoint(self.options.judge and self.backbone)
+        elif isinstance(self.options.judge, Backbone):
             self.judge.load_state_dict(state["judge"])
+        else:
+            self._awaited = state["judge"]

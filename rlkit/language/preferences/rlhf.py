@@ -54,6 +54,7 @@ class RLHF(PPO):
     slots = OnPolicyAgent.slots | SPEAKING
     labelled: ClassVar[str] = "simulated_pairs"  # the metric that counts them
     pairs: Preferences
+    _features: Features
     _episodes: Episodes
     _unread: Sequence[Any] | None  # the file's pairs until they are fitted; None before it is read
 
@@ -108,17 +109,21 @@ class RLHF(PPO):
             self.record(reference_kl=float(kl.mean()))
         return replace(rollout, reward=reward.astype(np.float32))
 
-    def fit(self, new: Sequence[Preference]) -> None:
-        """Tests the reward model on new pairs, and then fits it to all that are kept."""
+    def fit(self, new: Sequence[Preference], *, new_first: bool = False) -> None:
+        """Tests the reward model on new pairs, and then fits it to all that are kept.
+
+        With `new_first`, the first step is on the new pairs, so that chance leaves none out.
+        """
         model, options = self.reward_model, self.options
         for right in model.accuracy(new):
             self.record(reward_accuracy=right)
         if not self.pairs:
             model.centre_on(new)
         self.pairs.extend(new)
-        for _ in range(options.reward_updates):
+        for step in range(options.reward_updates):
             drawn = self.rng.permutation(len(self.pairs))[: options.reward_batch_size]
-            loss = bradley_terry_loss(model.scores([self.pairs[n] for n in drawn]))
+            batch = new if new_first and not step else [self.pairs[n] for n in drawn]
+            loss = bradley_terry_loss(model.scores(batch))
             self.reward_optimizer.minimize(loss)
             self.record(reward_loss=loss.item())
         model.normalize(self.pairs)
@@ -151,7 +156,7 @@ class RLHF(PPO):
         size, order = self.options.reward_batch_size, self.rng.permutation(len(pairs))
         for start in range(0, len(pairs), size):
             lot = [pairs[n] for n in order[start : start + size]]
-            self.fit([Preference(*map(self._features, pair)) for pair in lot])
+            self.fit([Preference(*map(self._features, pair)) for pair in lot], new_first=True)
         self._totals.update(file_pairs=len(pairs))
         self._unread = []
 
@@ -162,19 +167,21 @@ class RLHF(PPO):
         if afresh:
             self._totals: Counter[str] = Counter()
         features = features_for(self.options.reward_features, self.backbone)
-        if not afresh and features != self._features and self.pairs:
+        anew = afresh or features.weights != self._features.weights
+        self._features = features
+        if anew and not afresh and self.pairs:
             lost = f"The reward model read another backbone, so it and its {len(self.pairs):,} "
             warnings.warn(f"{lost}pairs are left behind.", RlkitWarning, stacklevel=4)
-        if afresh or features != self._features:
-            self._begin_reward_model(features)
+        if anew:
+            self._begin_reward_model()
         if not same_actor:
             self._episodes = Episodes({}, self._episodes.recent)
             self._reference_memory = self._carried and self._carried.copy()
 
-    def _begin_reward_model(self, features: Features) -> None:
-        self._features, self._episodes, self._unread = features, Episodes({}), None
+    def _begin_reward_model(self) -> None:
+        self._episodes, self._unread = Episodes({}), None
         with seeded(derive_seed(self.seed, "reward model")):
-            self.reward_model = RewardModel(features.width).to(self.device)
+            self.reward_model = RewardModel(self._features.width).to(self.device)
         self.reward_optimizer = self.adam(self.reward_model, lr=self.options.reward_lr)
         self.pairs = Preferences(maxlen=self.options.max_pairs)
 

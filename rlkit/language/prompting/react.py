@@ -15,6 +15,7 @@ _RULES = (
     "Then write 'Action:' and your action."
 )
 _LABEL = re.compile(r"^[ \t>*#]*(thought|action|observation)[ \t*]*:", re.I | re.M)
+_INLINE = re.compile(r"\bAction:")
 _THOUGHT = re.compile(r"\s*(?:thought\s*:)?\s*(.*?)\s*(?:^\W*action\W*:|\Z)", re.I | re.S | re.M)
 
 
@@ -55,8 +56,12 @@ class ReAct(PromptedAgent):
 
 def first_turn(reply: str) -> str:
     """Without any later turns that the model went on to imagine."""
-    labels = list(_LABEL.finditer(reply))
-    ends = [after.start() for at, after in pairwise(labels) if at[1].lower() == "action"]
+    head, mark, rest = reply.rpartition("</think>")  # what is before it only drafts an action
+    ends = [
+        len(head + mark) + after.start()
+        for at, after in pairwise(_LABEL.finditer(rest))
+        if at[1].lower() == "action" or _INLINE.search(rest, at.end(), after.start())
+    ]
     return reply[: ends[0]].rstrip() if ends else reply
 
 

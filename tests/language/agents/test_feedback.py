@@ -238,6 +238,40 @@ def test_a_files_preferences_are_learned_whatever_the_env_pays(small, tmp_path):
     assert "simulated_pairs" not in metrics
 
 
+def test_each_pair_of_a_file_is_in_some_step(small, tmp_path):
+    rows = [{"prompt": f"It is {n}.", "chosen": "red", "rejected": "blue"} for n in range(48)]
+    agent = small(RLHF, preferences=write(tmp_path / "pairs", rows), reward_updates=1)
+    scores, fitted = agent.reward_model.scores, set()
+
+    def watched(pairs):
+        fitted.update(map(id, pairs) if torch.is_grad_enabled() else ())
+        return scores(pairs)
+
+    agent.reward_model.scores = watched
+    agent.train(32)
+    assert len(fitted) == len(rows)
+
+
+@pytest.mark.parametrize("planner", [None, "recurrent"])
+def test_grpo_recomputes_the_log_probabilities_of_an_inexact_backbone(small, planner):
+    class Rounding(Rule):
+        exact = False
+
+    def trained(backbone, error):
+        options = {"num_envs": 2, "num_steps": 4, "num_epochs": 1, "planner": planner}
+        agent = small(GRPO, partial(Recall, wait=2), backbone=backbone, **options)
+        backbone.complete = lambda chats, **_: ["?"] * len(chats)
+        reply = agent.policy.reply
+        agent.policy.reply = lambda *args: [
+            given._replace(log_prob=given.log_prob + error) for given in reply(*args)
+        ]
+        agent.train(56)
+        assert agent.updates == 2
+        return agent.state_dict()
+
+    torch.testing.assert_close(trained(Rounding(), 0.3), trained(Rule(), 0), atol=1e-4, rtol=0)
+
+
 def test_a_judges_preferences_are_learned_whatever_the_env_pays(small):
     agent, misled = (small(RLAIF, partial(Paid, scale), judge=Rule()) for scale in (1, -1))
     metrics, opposed = agent.train(256), misled.train(256)
@@ -300,7 +334,7 @@ def test_unparsable_verdicts_are_counted_and_teach_nothing(small):
 def test_a_run_whose_judge_failed_resumes_with_its_rollout(small, tmp_path):
     agent = small(RLAIF, judge=Rule(), run_dir=tmp_path / "run")
     agent.judge.script = [None]
-    with pytest.raises(BackboneError, match="down"):
+    with pytest.raises(BackboneError, match=r"(?s)down.*is the judge"):
         agent.train(32)
     resumed = rlkit.load(tmp_path / "run", Recall)
     with pytest.raises(ConfigError, match=r"judge is a Rule.*set\(judge="):
@@ -361,8 +395,41 @@ def test_labels_outlast_a_swap_of_the_policy_but_not_of_the_states_they_hold(sma
     agent.train(32)
     assert {len(episode) for pair in agent.pairs for episode in pair} == {3}
     with pytest.warns(rlkit.RlkitWarning, match="pairs are left behind"):
-        agent.set(backbone=tiny())
+        agent.set(backbone=tiny(layers=1))
     assert not agent.pairs
+
+
+def test_a_backbones_other_options_leave_the_run_as_it_was(small):
+    options = {"encoder": "backbone", "reward_features": "backbone", "num_epochs": 1}
+    agent, unchanged = small(RLHF, **options), small(RLHF, **options)
+    agent.train(32)
+    agent.backbone.states = None  # any further use fails
+    agent.set(backbone={"cache_bytes": 2**24}).train(32)
+    unchanged.train(64)
+    assert len(agent.pairs) == len(unchanged.pairs)
+    torch.testing.assert_close(agent.state_dict(), unchanged.state_dict(), atol=1e-3, rtol=0)
+
+
+def test_a_judge_keeps_its_spending_through_a_change_of_options(small):
+    remote = {"name": "openai", "model": "m", "base_url": "http://127.0.0.1:1/v1"}
+    agent = small(RLAIF, judge=remote)
+    agent.judge.usage.cost = 3
+    agent.set(judge=remote | {"retries": 1}).set(judge={"timeout": 5})
+    assert (agent.judge.spent, agent.judge.config["retries"]) == (3, 1)
+
+
+def test_a_judge_without_a_name_gets_its_spending_back(small, tmp_path):
+    agent = small(RLAIF, judge=Rule())
+    agent.train(32)
+    again = rlkit.load(agent.save(tmp_path / "first"), Recall).save(tmp_path / "second")
+    assert rlkit.load(again, Recall).set(judge=Rule()).judge.usage == agent.judge.usage
+    assert agent.judge.usage.cost > 0
+
+
+def test_a_backbone_that_was_given_as_its_own_judge_is_loaded_once(small, tiny, tmp_path):
+    backbone = tiny()
+    loaded = rlkit.load(small(RLAIF, backbone=backbone, judge=backbone).save(tmp_path), Recall)
+    assert loaded.judge is loaded.backbone
 
 
 def test_reset_starts_the_reward_model_afresh_too(small):
@@ -386,6 +453,7 @@ def test_reset_starts_the_reward_model_afresh_too(small):
         (RLHF, {"replay_ratio": 2}, "for a replay"),
         (RLAIF, {"labels_per_rollout": 0}, "at least 1"),
         (RLAIF, {"judge": 3}, "must be a backbone"),
+        (RLAIF, {"judge": "openai"}, "For the judge: .*'model'"),
         (RLAIF, {"judge": {"model": "x"}}, "needs a name"),
         (RLAIF, {"judge": {"name": "local", "layers": 1}}, "cannot judge"),
     ],

@@ -96,3 +96,40 @@ def test_a_chooser_reads_proposals_as_its_env_does(tiny, monkeypatch):
     monkeypatch.setattr(agent.backbone, "complete", lambda chats, **_: ["navy", "pink"])
     assert agent.act(SEEN[3].to_obs()) == "blue"
     assert agent.backbone.usage.unusable_proposals == 1
+
+
+@pytest.mark.parametrize(
+    ("now", "said", "action", "unusable"),
+    [
+        (SEEN[0], ["Thought: hm", "Thought: hm", "one"], "one", 2),
+        (SEEN[0], ["Thought: hm"] * 3, "Thought: hm", 3),
+        (
+            Situation("Pick.", (), "Now.", ("Answer: no", "stop")),
+            ["Answer: no"] * 3,
+            "Answer: no",
+            0,
+        ),
+    ],
+)
+def test_a_chooser_tells_thoughts_from_actions_as_a_task_does(tiny, now, said, action, unusable):
+    agent = PPO(Mixed, backbone=tiny(), encoder="words", policy={"name": "chooser", "proposals": 3})
+    agent.backbone.complete = lambda chats, **_: said
+    assert agent.act(now.to_obs()) == action
+    assert agent.backbone.usage.unusable_proposals == unusable
+
+
+def test_a_chooser_makes_no_env_for_its_later_turns(tiny):
+    made = []
+
+    def env():
+        made.append(Mixed())
+        return made[-1]
+
+    policy = {"name": "chooser", "proposals": 1}
+    agent = PPO(env, num_envs=1, backbone=tiny(), encoder="words", policy=policy)
+    agent.backbone.complete = lambda chats, **_: ["red"]
+    agent.close()
+    agent.act(SEEN[3].to_obs())
+    count = len(made)
+    agent.act(SEEN[3].to_obs())
+    assert len(made) == count

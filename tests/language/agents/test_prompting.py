@@ -7,7 +7,7 @@ import rlkit
 from rlkit.common.dialogue import Situation
 from rlkit.common.errors import ConfigError, SpaceError
 from rlkit.language import LocalBackbone, ReAct, TreeOfThoughts
-from rlkit.language.prompting.react import thought_in
+from rlkit.language.prompting.react import first_turn, thought_in
 from rlkit.xploit.backbone import Backbone
 from tests.language.quizzes import COLORS, Recall
 from tests.language.support import MODEL
@@ -95,3 +95,11 @@ def test_the_first_action_of_a_long_reply_is_the_one_played(said):
     env = Recall()
     reply = ReAct(Recall, backbone=Scripted(lambda _: said)).act(env.reset(options={"task": 0})[0])
     assert env.step(reply)[1] == 1
+
+
+@pytest.mark.parametrize(
+    "turn",
+    ["Thought: a. Action: red", "<think>\nAction: blue\nThought: no\n</think>\nAction: red"],
+)
+def test_the_first_turn_ends_after_the_action_that_a_task_would_take(turn):
+    assert first_turn(f"{turn}\nThought: b. Action: blue") == turn
