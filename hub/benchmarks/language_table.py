@@ -2,19 +2,24 @@
 
 An agent that learns takes its hub recipe, with rollouts of 8 steps, until the model has computed
 `--tokens` tokens. Every agent then plays the same few episodes of the test split, cut short to fit
-a CPU. Finished cells are kept and not run again.
+a CPU. ETPS is for a second of CPU time, as two cells run at once.
+Finished cells are kept and not run again.
 
     python hub/benchmarks/language_table.py [PATTERN ...] [--model NAME] [--tokens N]
 """
 
 import argparse
 import sys
+import time
 from pathlib import Path
 from typing import Any
 
 from experiments import RESULTS, Row, read, run_all, select
 
 import rlkit.hub
+from rlkit.common.seeding import derive_seed
+from rlkit.env.layers import EVALUATION_OPTIONS
+from rlkit.language.tasks.catalog import create
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TOKENS = 15_000
@@ -44,6 +49,15 @@ AGENTS: dict[str, dict[str, Any]] = {
 }
 
 
+def prepare(task: str) -> None:
+    """Generates the test episodes' puzzles and games, which the first agent would pay for."""
+    episodes, _, options = TASKS[task]
+    first = derive_seed(TEST_SEED, "evaluation")
+    with create(task, **options) as env:
+        for seed in range(first, first + episodes):
+            env.reset(seed=seed, options=env.metadata[EVALUATION_OPTIONS])
+
+
 def run(task: str, agent: str, model: str, tokens: int) -> Row:
     episodes, max_tokens, options = TASKS[task]
     env, recipe = f"text/{task}", rlkit.hub.find_recipe(agent, "text/*")
@@ -54,14 +68,23 @@ def run(task: str, agent: str, model: str, tokens: int) -> Row:
     with rlkit.registry.get("agent", agent)(env, **arguments) as player:
         usage = player.backbone.usage
         player.backbone.embed([0])  # loads the weights, which is no part of any figure
+        metrics: dict[str, float] = {}
         if recipe:  # a callback ends training by returning False
-            player.train(10**9, progress=False, callbacks=lambda _: usage.computed_tokens < tokens)
+            metrics = player.train(
+                10**9, progress=False, callbacks=lambda _: usage.computed_tokens < tokens
+            )
             if not player.updates:
                 raise RuntimeError(f"{tokens:,} tokens were used up before the first update")
         trained = {"train_steps": player.steps, "train_tokens": usage.computed_tokens}
+        trained |= {"updates": player.updates}
+        trained |= {key: metrics[key] for key in metrics if key.endswith("_pairs")}
         player.backbone.weights_changed()  # so that every agent starts with an empty cache
+        prepare(task)
+        started = time.process_time()
         result = player.eval(episodes, seed=TEST_SEED)
-    figures = {key: float(f"{value:.4g}") for key, value in result.usage.items()}
+        seconds = time.process_time() - started
+    used = {**result.usage, "seconds": seconds, "etps": result.usage["tokens_served"] / seconds}
+    figures = {key: float(f"{value:.4g}") for key, value in used.items()}
     figures |= {"return": round(result.mean_return, 3), "length": float(result.lengths.mean())}
     return {**trained, "successes": round(result.success_rate * episodes), **figures}
 
