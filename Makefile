@@ -8,7 +8,7 @@ ROBOSUITE := build/robosuite/bin/python
 NATIVE := $(shell find rlkit_native -type f)
 CXX_FILES := $(filter %.cpp %.h %.hpp,$(NATIVE) $(shell find deploy -type f))
 # TensorRT-RTX builds engines without a GPU.
-EXTRAS := dev,box2d,minigrid,video,tensorrt-rtx,language,quantize,remote,textworld,webshop
+EXTRAS := dev,box2d,minigrid,video,tensorrt-rtx,language,quantize,remote,tensorboard,textworld,webshop
 # Experiments resume from their results, so each commit gets its own.
 COMMIT = $(shell git describe --always --dirty)
 

@@ -27,7 +27,7 @@ __all__ = [
 
 _LAZY = {"load": "agent", "Callback": "run"}
 _PACKAGES = {"agent", "deploy", "env", "hub", "kernels", "language", "rollout", "run"}
-_PACKAGES |= {"xploit", "xplore"}
+_PACKAGES |= {"testing", "xploit", "xplore"}
 
 
 def __getattr__(name: str) -> Any:

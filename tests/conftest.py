@@ -3,6 +3,7 @@ import signal
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+os.environ["RLKIT_PLUGINS"] = "none"  # whatever else is installed
 
 import pytest
 import torch

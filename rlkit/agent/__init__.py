@@ -16,13 +16,15 @@ from rlkit.agent.minibatch import Minibatch
 from rlkit.agent.off_policy import OffPolicyAgent, OffPolicyOptions
 from rlkit.agent.on_policy import OnPolicyAgent, OnPolicyOptions
 from rlkit.agent.on_policy_slots import OFF_POLICY
+from rlkit.agent.options import AgentOptions
 from rlkit.agent.ppg import PPG
-from rlkit.agent.ppo import PPO
+from rlkit.agent.ppo import PPO, PPOOptions
 from rlkit.agent.sac import SAC
 from rlkit.agent.sac_discrete import SACDiscrete
 from rlkit.agent.slot import Slot
+from rlkit.agent.speaking import SPEAKING
 from rlkit.agent.target import Target
-from rlkit.agent.td3 import TD3
+from rlkit.agent.td3 import TD3, TD3Options
 
 __all__ = [
     "A2C",
@@ -35,8 +37,10 @@ __all__ = [
     "PPG",
     "PPO",
     "SAC",
+    "SPEAKING",
     "TD3",
     "Agent",
+    "AgentOptions",
     "DrAC",
     "DrDAAC",
     "DrQv2",
@@ -46,8 +50,10 @@ __all__ = [
     "OffPolicyOptions",
     "OnPolicyAgent",
     "OnPolicyOptions",
+    "PPOOptions",
     "SACDiscrete",
     "Slot",
+    "TD3Options",
     "Target",
     "load",
 ]

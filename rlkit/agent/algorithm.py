@@ -26,6 +26,7 @@ from rlkit.common.seeding import derive_seed
 from rlkit.common.transitions import Transitions
 from rlkit.kernels.adam import Adam
 from rlkit.rollout.collector import Explore
+from rlkit.run.loggers import Logger
 from rlkit.run.stats import Stats
 from rlkit.xploit.actor import Actor
 from rlkit.xploit.encoder import Encoder, TorchEncoder, default_encoder
@@ -65,6 +66,7 @@ class Algorithm:
         "scheduler": Slot(Scheduler, optional=True),
         "augmentation": Slot(Augmentation, optional=True),
         "reward": Slot(IntrinsicReward, optional=True),
+        "logger": Slot(Logger, optional=True),
     }
     #: Whether an augmentation changes every observation in an update, or only under `augmented`.
     augments_all: ClassVar[bool] = True
@@ -73,7 +75,7 @@ class Algorithm:
 
     encoder, planner, policy, storage = _InSlot(), _InSlot(), _InSlot(), _InSlot()
     scheduler, distribution, augmentation, reward = _InSlot(), _InSlot(), _InSlot(), _InSlot()
-    backbone = _InSlot()
+    backbone, logger = _InSlot(), _InSlot()
     actor: Actor
     # For asynchronous collection: what keeps the envs stepping while the agent learns, and the
     # most rows that may be collected ahead of it.

@@ -112,7 +112,7 @@ class Assembly:
         copies_encoder = "policy" in new and not new["policy"].built
         if "policy" in new:
             modules["policy"] = self._network(new["policy"], context)
-        for slot in new.keys() & {"scheduler", "augmentation"}:
+        for slot in new.keys() & {"scheduler", "augmentation", "logger"}:
             unbuilt = new[slot].fresh() if new[slot].built else new[slot]
             modules[slot] = unbuilt.bind(self._context(slot))
         self._check_together({**modules, "storage": new.get("storage", modules.get("storage"))})

@@ -150,9 +150,9 @@ class Agent(Algorithm):
     def finetune(self, env: Any = None, **changes: Any) -> Self:
         """A new agent that starts from this one's networks, and learns the env's own reward.
 
-        It has this agent's env, options and modules, except the reward module and what `env` and
-        `changes` replace. Its optimisers, storage and step count are new, and after pre-training
-        so are its critics.
+        It has this agent's env, options and modules, except the reward module, the logger, and what
+        `env` and `changes` replace. Its optimisers, storage and step count are new, and after
+        pre-training so are its critics.
         """
         self._check_idle("finetune")
         return finetuning.finetune(self, env, changes)
@@ -176,7 +176,8 @@ class Agent(Algorithm):
         log_every = check_value("log_interval", log_interval, Count | None)
         self.check_modules()
         self._warn_of_idling(steps)
-        loop = Loop(self, Callbacks(callbacks), log_every or self.options.log_every)
+        listeners = Callbacks(callbacks, self.logger.listeners() if self.logger else ())
+        loop = Loop(self, listeners, log_every or self.options.log_every)
         self._envs.collector()
         is_new = self._logged_at is None
         try:

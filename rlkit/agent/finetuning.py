@@ -76,7 +76,7 @@ def _has_folder(changes: Mapping[str, Any]) -> bool:
 
 def _settings(source: "Agent", changes: Mapping[str, Any]) -> dict[str, Any]:
     """The source's arguments, with the changes. A built encoder or planner brings its weights."""
-    modules = {s: m for s, m in source._assembly.modules.items() if s != "reward"}
+    modules = {s: m for s, m in source._assembly.modules.items() if s not in ("reward", "logger")}
     settings = {name: getattr(source.options, name) for name in source._explicit}
     if not _has_folder(changes):
         settings.pop("save_every", None)

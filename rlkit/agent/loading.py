@@ -8,7 +8,8 @@ from rlkit.agent.base import Agent
 from rlkit.agent.envs import Envs
 from rlkit.common.errors import CheckpointError, ConfigError, RlkitError, suggest
 from rlkit.common.options import check_options
-from rlkit.plugin.specs import from_json, module_from_json, resolve
+from rlkit.plugin import registry
+from rlkit.plugin.specs import from_json, module_from_json
 from rlkit.run.checkpoint import read_checkpoint
 from rlkit.run.disk import PathLike, as_path
 from rlkit.run.folder import RunFolder, find_checkpoint
@@ -29,13 +30,17 @@ def load(
 
     `env`, `eval_env`, `agent` and `modules` supply what has no registered name. An env is needed
     only to train or evaluate. An agent from a run folder goes on writing to that folder.
+    `logger` replaces the saved one, and None leaves it out.
     """
     if env is None and eval_env is None and (env_kwargs or wrappers):
         raise ConfigError("env_kwargs and wrappers apply to an env given here. Pass env too.")
     checkpoint = read_checkpoint(find_checkpoint(path))
     header, how = checkpoint.header, {"env_kwargs": env_kwargs, "wrappers": wrappers}
     try:
-        cls = _agent_class(header["agent"], agent)
+        cls, saved = _agent_class(header["agent"], agent), header["modules"]
+        swaps = {"logger": modules.pop("logger")} if _replaces_logger(saved, modules) else {}
+        if swaps:
+            saved = {slot: data for slot, data in saved.items() if slot != "logger"}
         loaded = cls(
             Envs.from_json(header["env"], env, eval_env, **how),
             seed=header["seed"],
@@ -43,10 +48,12 @@ def load(
             pretraining=header["pretraining"],
             **_options(cls, header),
             **{slot: None for slot, kind in cls.slots.items() if kind.optional}
-            | _modules(header["modules"], modules),
+            | _modules(saved, modules),
         )
         loaded.tag = header["tag"]
         saving.restore(loaded, checkpoint.state)
+        if any(swaps.values()):
+            loaded.set(**swaps)
     except RlkitError:
         raise
     except (LookupError, TypeError, ValueError, AttributeError, RuntimeError) as error:
@@ -68,7 +75,7 @@ def _agent_class(saved: Mapping[str, Any], given: type[Agent] | None) -> type[Ag
             f"The saved agent is a {saved['class']}, which has no registered name. "
             f"Pass the class: rlkit.load(path, agent={saved['class']})."
         )
-    return resolve("agent", saved["name"], saved["plugin"])
+    return registry.saved("agent", saved["name"], saved["plugin"]).load()
 
 
 def _options(cls: type[Agent], header: Mapping[str, Any]) -> dict[str, Any]:
@@ -79,6 +86,12 @@ def _options(cls: type[Agent], header: Mapping[str, Any]) -> dict[str, Any]:
         for name, value in saved.items()
         if name in header["explicit"] or value != getattr(cls.Options, name, ...)
     }
+
+
+def _replaces_logger(saved: Mapping[str, Any], given: Mapping[str, Any]) -> bool:
+    """One that has no name can be given again, like any module, and then gets its state."""
+    unnamed = "logger" in saved and saved["logger"]["name"] is None
+    return "logger" in given and not (unnamed and given["logger"] is not None)
 
 
 def _modules(saved: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
@@ -97,4 +110,13 @@ def _modules(saved: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, An
                 f"The saved {slot} is a {data['class']}, which cannot be made from a name. Pass "
                 f"one like it, and it gets the saved state: rlkit.load(path, {slot}=...)."
             )
-    return {slot: given[slot] if slot in given else module_from_json(saved[slot]) for slot in saved}
+    return {slot: given[slot] if slot in given else _made(saved[slot]) for slot in saved}
+
+
+def _made(saved: Mapping[str, Any]) -> Any:
+    try:
+        return module_from_json(saved)
+    except ConfigError as error:
+        if saved["kind"] == "logger":
+            error.add_note("To do without it, call rlkit.load with logger=None.")
+        raise

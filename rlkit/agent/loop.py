@@ -45,6 +45,8 @@ class Loop:
                 stack.enter_context(_tidying(collector, interrupts))
             if agent._meter:
                 stack.enter_context(agent._meter.counting(agent.backbone))
+            if agent.logger:
+                stack.callback(agent.logger.close)
             self._begin()
             try:
                 self._steps(target, interrupts)
@@ -75,6 +77,7 @@ class Loop:
         collector, explore = agent._envs.collector(), agent.explorer()
         collect, episodes, absorb = collector.collect, collector.episodes, agent.absorb
         width, on_step = agent.num_envs, callbacks.handlers["on_step"]
+        on_transitions = callbacks.handlers["on_transitions"]
         due, recording = self._next_due(), agent._recording
         with _collecting(agent, explore):
             while clock.steps < target and interrupts.caught is None and not callbacks.stop:
@@ -83,6 +86,8 @@ class Loop:
                 clock.steps += width
                 if clock.steps >= recording.due:
                     recording.add(transitions, clock.steps)
+                if on_transitions:
+                    callbacks.fire("on_transitions", agent, transitions)
                 absorb(transitions)
                 if episodes:
                     self._count(episodes)

@@ -19,7 +19,7 @@ from rlkit.xploit.storage import Replay
 if TYPE_CHECKING:
     from rlkit.agent.base import Agent
 
-_PLAIN = ("backbone", "scheduler", "augmentation", "reward")  # the slots saved as they are
+_PLAIN = ("backbone", "scheduler", "augmentation", "reward", "logger")  # saved as they are
 
 
 def header(agent: "Agent") -> dict[str, Any]:

@@ -26,7 +26,7 @@ class Slot:
         """On a text task, the backbone names the defaults of the slots that need text modules."""
         suited = context.backbone.suits() if context.backbone and not self.base.for_text else {}
         if name := suited.get(self.base.kind):
-            return make_module(self.base.kind, name)
+            return make_module(self.base.kind, registry.prefer(self.base.kind, name))
         return self.default(context) if self.default else None if self.optional else self.base()
 
     def takes(self, cls: Any) -> bool:

@@ -15,7 +15,9 @@ from rlkit.xploit.backbone import Backbone
 SPEAKING = {
     "backbone": Slot(
         Backbone,
-        lambda context: make_module("backbone", "local") if is_dialogue(context.obs) else None,
+        lambda context: (
+            make_module("backbone", "rlkit:local") if is_dialogue(context.obs) else None
+        ),
         optional=True,
     )
 }

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from rlkit.cli import data, deploying, evaluating, listing, training
+from rlkit.cli import data, deploying, evaluating, listing, plugins, training
 from rlkit.cli.output import note, show_warning
 from rlkit.common.errors import RlkitError
 from rlkit.common.version import __version__
@@ -29,6 +29,7 @@ app.command("export")(deploying.export)
 app.command("build")(deploying.build)
 app.command("latency")(deploying.latency)
 app.command("modules")(listing.modules)
+app.add_typer(plugins.app, name="plugins")
 app.command("data")(data.data)
 
 

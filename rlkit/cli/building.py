@@ -7,9 +7,10 @@ from typing import Any
 from rlkit.cli.arguments import to_arguments
 from rlkit.cli.config_file import read_config
 from rlkit.cli.environment import NamedEnv
-from rlkit.cli.settings import Setting, leaves, merge, parse_flag
+from rlkit.cli.settings import Setting, blamed_on, leaves, merge, parse_flag
+from rlkit.common.errors import ConfigError
 from rlkit.common.options import declared_options
-from rlkit.hub import Recipe, find_recipe
+from rlkit.hub import Recipe, find_recipe, recipe
 from rlkit.plugin import registry
 
 #: The options that a module takes from its agent unless it is given its own.
@@ -30,12 +31,15 @@ class Blueprint:
     @staticmethod
     def of(name: str, env: str, settings: list[Setting], *, use_recipe: bool) -> "Blueprint":
         cls = registry.get("agent", name)
-        if recipe := find_recipe(name, env) if use_recipe else None:
-            settings = _over(recipe, settings)
+        asked = [setting for setting in settings if setting.key[0] == "recipe"]
+        settings = [setting for setting in settings if setting not in asked]
+        found = _asked_for(asked[-1], name, env, use_recipe) if asked else None
+        if found := found or (find_recipe(name, env) if use_recipe else None):
+            settings = _over(found, settings)
         arguments = to_arguments(settings, declared_options(cls.Options)[0])
         named = NamedEnv.among(env, arguments)
         named.allow_local_modules()
-        return Blueprint(cls, arguments, settings, recipe, named)
+        return Blueprint(cls, arguments, settings, found, named)
 
 
 def gather(files: list[Path], assignments: list[str], own: dict[str, str | None]) -> list[Setting]:
@@ -50,12 +54,21 @@ def gather(files: list[Path], assignments: list[str], own: dict[str, str | None]
     return settings
 
 
+def _asked_for(setting: Setting, agent: str, env: str, use_recipe: bool) -> Recipe:
+    with blamed_on(setting.origin):
+        if not use_recipe:
+            raise ConfigError("--no-recipe and --from use no recipe. Leave one of them out.")
+        if setting.key != ("recipe",):
+            raise ConfigError("recipe has no parts. Give the name of one.")
+        return recipe(agent, env, setting.text or setting.value)
+
+
 def _over(recipe: Recipe, settings: list[Setting]) -> list[Setting]:
     """The recipe's settings, beaten by the user's."""
     budget = to_arguments([s for s in settings if s.key == ("steps",)], {})
     recipe = recipe.lasting(budget.get("steps", recipe.steps))
     table = {"steps": recipe.steps, **recipe.arguments}
-    origin = "the hub's recipe (see --no-recipe)"
+    origin = f"{recipe.owner}'s recipe (see --no-recipe)"
     for slot, *rest in (setting.key for setting in settings):
         if rest and rest[0] in _SHARED.get(slot, ()):
             table.pop(rest[0], None)

@@ -11,6 +11,7 @@ from typing import Any
 from rlkit.cli.arguments import to_arguments
 from rlkit.cli.settings import Setting
 from rlkit.common.errors import ConfigError
+from rlkit.env.makers import registered
 
 _OPTIONS = ("env_kwargs", "wrappers")
 
@@ -50,7 +51,7 @@ class NamedEnv:
     @property
     def imports_code(self) -> bool:
         """Whether it names a module, which a checkpoint is not trusted to import."""
-        return ":" in (self.id or "") or self.has_own_wrappers
+        return (":" in (name := self.id or "") and not registered(name)) or self.has_own_wrappers
 
     def allow_local_modules(self) -> None:
         """Lets `my_envs:Maze-v0` find my_envs.py in the working directory, as `python -m` would."""

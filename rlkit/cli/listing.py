@@ -12,6 +12,7 @@ from rich.table import Table
 from rlkit.cli.settings import fold
 from rlkit.common.errors import ConfigError, suggest
 from rlkit.common.schedules import Schedule
+from rlkit.hub.cookbook import read_recipes
 from rlkit.plugin import Entry, registry
 
 
@@ -27,7 +28,10 @@ def modules(
     # A broken plugin is reported as a warning when the registry first loads.
     entries = [entry for kind in registry.kinds for entry in registry.entries(kind)]
     wanted = None if name is None else fold(name)
-    named = [entry for entry in entries if entry.name == wanted]
+    named = [entry for kind in registry.kinds for entry in registry.matches(kind, name or "")]
+    named = [entry for entry in named if entry.kind != "recipe"] or named
+    if wanted is None:  # the hub's are in `rlkit modules recipe`
+        entries = [e for e in entries if (e.kind, e.plugin) != ("recipe", "rlkit")]
     for entry in named:
         _show(entry)
     if wanted is None or wanted in registry.kinds:
@@ -50,6 +54,10 @@ def _list(entries: Sequence[Entry]) -> None:
 
 def _show(entry: Entry) -> None:
     print(f"{entry.name} ({entry.kind}): {_summary(entry)}")
+    if entry.kind == "recipe":
+        rows = [(r.agent, r.env, f"{r.steps:,}") for r in read_recipes(entry)]
+        _print_table(("Agent", "Env", "Steps"), rows)
+        return
     target = entry.load()
     defaults = _defaults(target.Options if entry.kind == "agent" else target)
     if not defaults:

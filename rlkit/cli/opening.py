@@ -35,16 +35,17 @@ def overrides(env: str | None, assignments: list[str] | None) -> tuple[NamedEnv,
 
 @contextmanager
 def loaded(
-    folder: Path, env: NamedEnv, device: str, backbone: Sequence[Setting] = ()
+    folder: Path, env: NamedEnv, device: str, backbone: Sequence[Setting] = (), trains: bool = False
 ) -> Iterator["Agent"]:
-    """The saved agent, closed at the end."""
+    """The saved agent, closed at the end. Only one that `trains` needs its logger."""
     if is_exported(folder):
         raise ConfigError(
             f"{folder} is an exported file, but this needs a run folder or a checkpoint. "
             "To make an engine from an .onnx file, use `rlkit build`."
         )
     find_checkpoint(folder)  # refuses a wrong path before the slow imports
-    with asking_for(env), rlkit.load(folder, env.id, device=device, **env.options) as agent:
+    how = {**env.options, **({} if trains else {"logger": None})}
+    with asking_for(env), rlkit.load(folder, env.id, device=device, **how) as agent:
         if backbone:
             _reconnect(agent, backbone)
         yield agent

@@ -101,7 +101,7 @@ def resume(
     is_a_runs = checkpoint.name == "checkpoint" and RunFolder.holds_run(checkpoint.parent)
     home = checkpoint.parent if is_a_runs else checkpoint
     named, backbone = overrides(env, assignments)
-    with loaded(home, named, device, backbone) as agent:
+    with loaded(home, named, device, backbone, trains=True) as agent:
         budget = more or agent.target_steps - agent.steps
         if budget <= 0:
             print(f"{typed_as(home)} is finished, at {agent.steps:,} steps. Add more with --steps.")
@@ -112,7 +112,7 @@ def resume(
 
 def _finetune(source: Path, cls: type, env: str, steps: int, **arguments: Any) -> "Agent":
     """Options' schedules that ended with the first run end with this one."""
-    with rlkit.load(source, device=arguments.get("device", "auto")) as trained:
+    with rlkit.load(source, device=arguments.get("device", "auto"), logger=None) as trained:
         if type(trained) is not cls:
             raise ConfigError(
                 f"{typed_as(source)} holds a {type(trained).__name__}, which {cls.__name__} cannot "

@@ -15,6 +15,8 @@ from rlkit.common.codec import Codec
 from rlkit.common.errors import SpaceError
 from rlkit.common.leaf import Leaf
 
+__all__ = ["ActionCodec"]
+
 _UNBOUNDED = 1e9  # envs write "no bound" as the largest float about as often as infinity
 
 

@@ -7,6 +7,8 @@ from torch import Tensor
 
 from rlkit.common.codec import Tree
 
+__all__ = ["Batch"]
+
 
 @dataclass(slots=True)
 class Batch:

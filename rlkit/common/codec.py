@@ -16,6 +16,8 @@ from rlkit.common.leaf import Leaf, leaf_from_json, leaf_of
 from rlkit.common.prose import Prose
 from rlkit.common.text import text_from_json
 
+__all__ = ["Codec", "Leaves", "Tree"]
+
 Tree: TypeAlias = Any
 Leaves: TypeAlias = list[np.ndarray]
 

@@ -10,6 +10,8 @@ from gymnasium import spaces
 from rlkit.common.codec import Codec
 from rlkit.common.prose import Prose, to_text
 
+__all__ = ["Chat", "Message", "Situation"]
+
 #: Parts the texts of `obs["history"]`. It is ASCII's record separator.
 SEPARATOR = "\x1e"
 TEXTS = ("task", "history", "observation", "choices")

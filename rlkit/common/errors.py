@@ -5,6 +5,23 @@ import importlib
 from collections.abc import Iterable
 from types import ModuleType
 
+__all__ = [
+    "BackboneError",
+    "CheckpointError",
+    "ConfigError",
+    "DataError",
+    "EnvError",
+    "ExportError",
+    "MissingExtraError",
+    "RlkitError",
+    "RlkitWarning",
+    "SpaceError",
+    "StorageError",
+    "TrainingError",
+    "require",
+    "suggest",
+]
+
 
 class RlkitError(Exception):
     """Base of every error that rlkit raises on purpose."""

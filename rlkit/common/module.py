@@ -15,6 +15,8 @@ from rlkit.common.errors import ConfigError, SpaceError
 from rlkit.common.options import Count, Natural, check_options, check_value
 from rlkit.common.schedules import Schedule, value_at
 
+__all__ = ["Clock", "Context", "Module"]
+
 _EXPECTATIONS = ("observation_space", "action_space", "device")
 
 

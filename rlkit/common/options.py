@@ -14,6 +14,21 @@ import numpy as np
 from rlkit.common.errors import ConfigError, suggest
 from rlkit.common.schedules import Schedule, parse_schedule
 
+__all__ = [
+    "Count",
+    "Fraction",
+    "Natural",
+    "NonNegative",
+    "Positive",
+    "Range",
+    "Rate",
+    "Scheduled",
+    "ScheduledFraction",
+    "Widths",
+    "check_options",
+    "check_value",
+]
+
 
 @dataclass(frozen=True)
 class Range:

@@ -9,6 +9,8 @@ from typing import Any
 
 from rlkit.common.errors import ConfigError, suggest
 
+__all__ = ["Cosine", "Exponential", "Linear", "Schedule"]
+
 
 @dataclass(frozen=True)
 class Schedule:

@@ -4,6 +4,8 @@ import zlib
 
 import numpy as np
 
+__all__ = ["derive_seed"]
+
 
 def derive_seed(seed: int, *purpose: str | int) -> int:
     """A 31-bit seed that depends only on `seed` and on what it is for."""

@@ -10,4 +10,5 @@ SLOTS = (
     "distribution",
     "augmentation",
     "reward",
+    "logger",
 )

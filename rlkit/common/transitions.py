@@ -8,6 +8,8 @@ import numpy as np
 
 from rlkit.common.codec import Leaves
 
+__all__ = ["Transitions"]
+
 
 @dataclass(slots=True)
 class Transitions:

@@ -9,7 +9,7 @@ import numpy as np
 
 from rlkit.common.codec import Codec, Tree
 from rlkit.common.errors import ConfigError, SpaceError
-from rlkit.common.options import check_options
+from rlkit.common.options import check_options, check_value
 from rlkit.deploy.paths import PathLike, as_path, staged
 from rlkit.deploy.recording import Observations
 from rlkit.deploy.report import Exported, Verification
@@ -39,28 +39,45 @@ class Exporter(Protocol):
 
 
 def export(
-    source: "Trained | Actor", path: PathLike, *, observations: Tree = None, **options: Any
+    source: "Trained | Actor",
+    path: PathLike,
+    *,
+    observations: Tree = None,
+    exporter: str | None = None,
+    **options: Any,
 ) -> Exported:
     """Writes the whole policy, from raw observation to environment action, and checks the file.
 
     The suffix picks the format: `.onnx`, or `.engine` for TensorRT. `observations`, a batch in time
     order, replaces those that were recorded. The actor is left as it was, and so is an existing
-    file if anything fails.
+    file if anything fails. `exporter` names one, as "plugin:name" where two have a suffix.
     """
     path, trained = as_path(path), source if isinstance(source, Trained) else Trained(source)
     name, known = path.suffix.removeprefix(".").lower(), registry.names("exporter")
-    if name not in known:
+    if (exporter := check_value("exporter", exporter, str | None)) is None and name not in known:
         suffixes = " or ".join(f".{suffix}" for suffix in known)
         raise ConfigError(
             f"Cannot export to {path}: its suffix must name a format. End it with {suffixes}."
+            + registry.absences()
         )
     if observations is not None:
         trained = replace(trained, observations=_given(trained.actor.obs_codec, observations))
-    cls = registry.get("exporter", name)
-    exporter: Exporter = cls(**check_options(f"The .{name} exporter", cls, options))
+    cls = _choose(name, exporter)
+    writer: Exporter = cls(**check_options(f"The .{name} exporter", cls, options))
     with staged(path) as draft:
-        verification = exporter.write(trained, draft)
+        verification = writer.write(trained, draft)
     return Exported(path, verification)
+
+
+def _choose(suffix: str, exporter: str | None) -> Any:
+    try:
+        entry = registry.entry("exporter", exporter or suffix)
+    except ConfigError as error:
+        error.add_note("That is the option exporter, as in exporter='rlkit:onnx'.")
+        raise
+    if entry.name != suffix:
+        raise ConfigError(f"The exporter {exporter} writes .{entry.name} files. Use that suffix.")
+    return entry.load()
 
 
 def _given(codec: Codec, observations: Tree) -> Observations:

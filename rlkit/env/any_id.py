@@ -7,10 +7,9 @@ import gymnasium as gym
 
 from rlkit.common.errors import ConfigError
 from rlkit.common.options import check_value
-from rlkit.env.makers import find_creator, find_suite
+from rlkit.env.makers import find_creator, find_suite, registered
 from rlkit.env.recipe import check_saved_id
 from rlkit.env.suite import SuiteEnvs, suite_envs, with_seed
-from rlkit.plugin import registry
 
 
 def make_env(
@@ -30,7 +29,7 @@ def make_env(
         env_kwargs, more_kwargs: For the env itself.
     """
     find_creator(check_value("env_id", env_id, str))  # imports the module, which `create` may not
-    env_id = env_id if env_id in registry.names("env") else env_id.rpartition(":")[2]
+    env_id = env_id if registered(env_id) else env_id.rpartition(":")[2]
     how = {"num_envs": num_envs, "device": device, "asynchronous": asynchronous}
     options = {**(env_kwargs or {}), **more_kwargs}
     if taken := options.keys() & {*how, "env_id", "seed"}:

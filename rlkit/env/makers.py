@@ -13,7 +13,7 @@ from gymnasium.vector import VectorEnv
 
 from rlkit.common.errors import ConfigError, MissingExtraError, RlkitError, suggest
 from rlkit.env.wrappers import Wrapping
-from rlkit.plugin import registry
+from rlkit.plugin import Entry, registry
 
 #: Suites that register their ids when imported: the start of an id, its module and its package.
 SUITES = {
@@ -103,14 +103,28 @@ def check_env(env: Any, what: str) -> None:
 
 def find_creator(name: str) -> Callable[..., Any]:
     """The function of env_kwargs that an id or a registered name stands for."""
-    if name not in gym.registry and name in registry.names("env"):
-        return registry.get("env", name)
+    if entry := registered(name):
+        head, slash, task = name.partition("/")
+        if slash and "env_id" not in inspect.signature(entry.load()).parameters:
+            raise ConfigError(f"The env {head} has no tasks, so {task!r} means nothing to it.")
+        return partial(entry.load(), env_id=f"{entry.name}/{task}") if slash else entry.load()
     module, _, env_id = name.rpartition(":")
     if module:
         _import(module, name, "Install it, or put it on the Python path.")
     if suite := find_suite(env_id):
         return partial(registry.get("env", f"rlkit:{suite}"), env_id)
     return partial(gym.make, portable(require_spec(env_id)))
+
+
+def registered(name: str) -> Entry | None:
+    """The entry of a name in rlkit's registry, or of a plugin's suite in "suite/task"."""
+    head, slash, _ = name.partition("/")
+    if name in gym.registry or (slash and head in _NAMESPACES):
+        return None
+    found = registry.matches("env", head)
+    if not found or (slash and all(entry.plugin == "rlkit" for entry in found)):
+        return None
+    return registry.entry("env", head)
 
 
 def find_suite(env_id: str) -> str | None:
@@ -128,7 +142,7 @@ def require_spec(env_id: str) -> EnvSpec:
     if spec is None:
         nearest = suggest(env_id, [*gym.registry, *registry.names("env"), *_TEXT_TASKS])
         advice = nearest or "If a package registers it, write 'package:Id'."
-        raise ConfigError(f"There is no env called {env_id!r}. {advice}")
+        raise ConfigError(f"There is no env called {env_id!r}. {advice}{registry.absences()}")
     return spec
 
 

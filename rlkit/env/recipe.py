@@ -11,7 +11,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from rlkit.common.errors import ConfigError
 from rlkit.env.layers import is_replayable, layers
-from rlkit.env.makers import find_spec, find_suite
+from rlkit.env.makers import find_spec, find_suite, registered
 from rlkit.env.wrappers import Wrapping, gymnasium_name, gymnasium_wrapper
 from rlkit.plugin import registry
 
@@ -28,8 +28,10 @@ def describe(
     named = [{**wrapping.options, "name": wrapping.name} for wrapping in wrappers]
     if any(wrapper["name"] is None for wrapper in named):
         return None
+    entry = registered(str(kwargs.get("env_id")) if name == "gymnasium" else name)
+    origin = {"from": [entry.plugin, entry.name]} if entry and entry.plugin != "rlkit" else {}
     try:
-        return _to_json({"id": name, "kwargs": dict(kwargs), "wrappers": named})
+        return _to_json({"id": name, "kwargs": dict(kwargs), "wrappers": named, **origin})
     except TypeError:
         return None
 
@@ -37,22 +39,22 @@ def describe(
 def describe_instance(env: gym.Env) -> dict[str, Any] | None:
     """The recipe for what `gym.make` and Gymnasium's wrappers made, or None for anything else."""
     core, *around = (layer for layer in layers(env)[::-1] if type(layer) not in _CHECKS)
-    registered = gym.registry.get(core.spec.id) if core.spec else None
-    if registered is None or not _makes_just(registered, type(core)):
+    spec = gym.registry.get(core.spec.id) if core.spec else None
+    if spec is None or not _makes_just(spec, type(core)):
         return None
-    defaults = registered.kwargs
+    defaults = spec.kwargs
     kwargs = {k: v for k, v in core.spec.kwargs.items() if not _same(v, defaults.get(k, ...))}
-    if find_suite(registered.id) == "atari":  # whose plain id would come back preprocessed
+    if find_suite(spec.id) == "atari":  # whose plain id would come back preprocessed
         kwargs["preprocess"] = False
     limit = None
     if around and type(around[0]) is gym.wrappers.TimeLimit:
         limit = around.pop(0)._max_episode_steps
-    if limit != registered.max_episode_steps:
+    if limit != spec.max_episode_steps:
         kwargs["max_episode_steps"] = limit or -1
     if not all(hasattr(layer, "_saved_kwargs") for layer in around):
         return None
     wrappers = [Wrapping(gymnasium_name(type(w)), type(w), w._saved_kwargs) for w in around]
-    return describe(registered.id, kwargs, wrappers)
+    return describe(spec.id, kwargs, wrappers)
 
 
 def any_altered(envs: list[gym.Env]) -> bool:
@@ -78,6 +80,10 @@ def read(data: Any) -> tuple[str, dict[str, Any], list[dict[str, Any]]]:
     try:
         recipe = _from_json(data)
         name, kwargs, wrappers = recipe["id"], dict(recipe["kwargs"]), list(recipe["wrappers"])
+        if "from" in recipe and name == "gymnasium":
+            kwargs["env_id"] = _from_plugin(kwargs["env_id"], *recipe["from"])
+        elif "from" in recipe:
+            name = _from_plugin(name, *recipe["from"])
         env_id = check_saved_id(name)
         wrapper_names = [wrapper["name"] for wrapper in wrappers]
     except ConfigError:
@@ -95,7 +101,7 @@ def read(data: Any) -> tuple[str, dict[str, Any], list[dict[str, Any]]]:
 
 def check_saved_id(name: str) -> str:
     """The id without its module, if it can be made without importing code of a file's choosing."""
-    if name not in gym.registry and name in registry.names("env"):
+    if registered(name):
         return name
     env_id = name.rpartition(":")[2]
     if env_id in _UNSAFE or not (find_suite(env_id) or find_spec(env_id)):
@@ -114,11 +120,17 @@ def names_recipe(env: Any, recipe: Any) -> bool:
     if name != str(recipe.get("id")).rpartition(":")[2]:
         return False
     try:
-        if module:
+        if module and not registered(env):
             importlib.import_module(module)
     except ImportError as error:
         raise ConfigError(f"The env {env} cannot be imported: {error}") from error
     return True
+
+
+def _from_plugin(env_id: str, plugin: str, name: str) -> str:
+    """The id as it has to be written here, where another plugin may have the same name."""
+    entry = registry.saved("env", name, plugin)
+    return registry.prefer("env", name, entry.plugin) + "".join(env_id.partition("/")[1:])
 
 
 def _makes_just(spec: EnvSpec, kind: type) -> bool:

@@ -18,6 +18,8 @@ from rlkit.kernels.backend import native
 from rlkit.kernels.distributions import best_allowed
 from rlkit.kernels.inputs import KernelError, insist
 
+__all__ = ["policy_gradient_loss", "ppo_loss", "q_target", "td_loss", "value_loss"]
+
 
 class PpoStats(NamedTuple):
     policy_loss: float

@@ -14,6 +14,8 @@ from rlkit.common.network import Lean, is_hooked
 from rlkit.kernels.autograd import Gradients, attach, runs_natively
 from rlkit.kernels.backend import native, why_not_native
 
+__all__ = ["Activation", "Mlp"]
+
 Activation = Literal["tanh", "relu", "elu", "gelu", "silu"]
 _FUNCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "tanh": torch.tanh,

@@ -5,6 +5,8 @@ import numpy as np
 from rlkit.kernels.backend import native, why_not_native
 from rlkit.kernels.inputs import KernelError, insist, integers, number
 
+__all__ = ["gae", "vtrace"]
+
 
 def gae(
     reward: np.ndarray,

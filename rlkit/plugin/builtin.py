@@ -1,5 +1,6 @@
 """rlkit's own modules. They register by import path, so that listing them loads no torch."""
 
+from importlib.resources import files
 from typing import TYPE_CHECKING
 
 from rlkit.plugin.hookspecs import hookimpl
@@ -78,11 +79,7 @@ _BUILTIN = {
     ],
     ("policy", "rlkit.language.policies"): [
         ("soft_plan", "SoftPlanPolicy", "For text: the plan as soft tokens, and LoRA if asked"),
-        (
-            "chooser",
-            "ChooserPolicy",
-            "For text: a head that picks among candidate actions",
-        ),
+        ("chooser", "ChooserPolicy", "For text: a head that picks among candidate actions"),
     ],
     ("policy", "rlkit.language.prompting"): [
         ("react", "ReActPolicy", "For text: ReAct's prompt"),
@@ -147,6 +144,10 @@ _BUILTIN = {
         ("openai", "OpenAIBackbone", "A model behind any OpenAI-compatible server"),
         ("anthropic", "AnthropicBackbone", "A model behind Anthropic's Messages API"),
     ],
+    ("logger", "rlkit.run.loggers"): [
+        ("tensorboard", "TensorBoardLogger", "The metrics, for TensorBoard"),
+        ("several", "Several", "Several loggers at once"),
+    ],
     ("exporter", "rlkit.deploy.exporters"): [
         ("onnx", "OnnxExporter", "One ONNX file, checked against the actor"),
         ("engine", "EngineExporter", "A TensorRT engine, and a JSON file that describes it"),
@@ -159,3 +160,7 @@ def rlkit_register(registry: "Registry") -> None:
     for (kind, package), modules in _BUILTIN.items():
         for name, attribute, summary in modules:
             registry.add(kind, name, f"{package}:{attribute}", summary=summary)
+    for file in (files("rlkit") / "hub" / "recipes").iterdir():
+        if (agent := file.name.removesuffix(".toml")) in registry.names("agent"):
+            path = f"rlkit:hub/recipes/{file.name}"
+            registry.add("recipe", agent, path, summary=f"The hub's settings for {agent}")

@@ -1,74 +1,48 @@
 """Names to classes. Plugins are discovered at the first look-up."""
 
-import pkgutil
 import re
-import sys
+import threading
 import warnings
-from dataclasses import dataclass
-from importlib import metadata
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
-
-import pluggy
 
 from rlkit.common.errors import ConfigError, RlkitWarning, suggest
 from rlkit.common.slots import SLOTS
-from rlkit.plugin import builtin, hookspecs
+from rlkit.plugin.entry import Entry
+from rlkit.plugin.packages import CORE, LIMIT, Plugin, canonical, installed
 
-
-@dataclass(frozen=True)
-class Entry:
-    """One registered name. `target` is the object, or "package.module:Name" to import on demand."""
-
-    kind: str
-    name: str
-    target: Any
-    plugin: str
-    summary: str
-
-    def load(self) -> Any:
-        if not isinstance(self.target, str):
-            return self.target
-        try:
-            return pkgutil.resolve_name(self.target)
-        except Exception as error:
-            missing = error.name if isinstance(error, ModuleNotFoundError) else None
-            raise ConfigError(
-                f"The {self.kind} {self.name!r} of {self.plugin} cannot be imported: {error!r}."
-                + (f" Install the package that has {missing}." if missing else "")
-            ) from error
-
-    def refers_to(self, target: Any) -> bool:
-        """Whether this is the entry for `target`, found out without importing anything."""
-        if not isinstance(self.target, str):
-            return self.target is target
-        module, _, attribute = self.target.partition(":")
-        return getattr(sys.modules.get(module), attribute, None) is target
+PROGRAM = "this program"  # the plugin of what a script adds
 
 
 class Registry:
     """Everything that can be asked for by name."""
 
-    kinds = ("agent", *SLOTS, "env", "exporter")
+    kinds = ("agent", *SLOTS, "env", "exporter", "recipe")
 
     def __init__(self) -> None:
         self._entries: list[Entry] = []
-        self._failures: dict[str, str] = {}
-        self._discovered = False
-        self._adding_for = "this program"
+        self._plugins: dict[str, Plugin] | None = None
+        self._adding_for = PROGRAM
+        self._lock = threading.RLock()
 
     def add(self, kind: str, name: str, target: Any, *, summary: str | None = None) -> None:
-        """Registers a class, or its import path as "package.module:Name" to load it lazily."""
+        """Registers a class, or its import path as "package.module:Name" to load it lazily.
+
+        An env is a function that makes one, and a recipe a `Path` or "package:file.toml".
+        """
         if not isinstance(name, str) or not re.fullmatch(r"[a-z][a-z0-9_]*", name):
             raise ConfigError(f"{name!r} cannot name a module. Use snake case, like 'my_encoder'.")
-        if not (callable(target) or (isinstance(target, str) and ":" in target)):
-            raise ConfigError(f"{name!r} must be a class or 'module:Name', but got {target!r}.")
-        for entry in self.entries(kind):
-            if entry.name == name and entry.plugin == self._adding_for:
-                self._entries.remove(entry)  # as when a notebook's cell runs again
+        earlier = [e for e in self.entries(kind) if (e.plugin, e.name) == (self._adding_for, name)]
+        _check_target(kind, name, target)
+        if earlier and self._adding_for != PROGRAM:
+            raise ConfigError(f"it adds the {kind} {name!r} twice")
+        for entry in earlier:
+            self._entries.remove(entry)  # as when a notebook's cell runs again
         if summary is None:
-            doc = None if isinstance(target, str) else target.__doc__
+            doc = target.__doc__ if callable(target) else None
             summary = (doc or "").strip().partition("\n")[0].rstrip(".")
-        self._entries.append(Entry(kind, name, target, self._adding_for, summary))
+        self._entries.append(Entry(kind, name, target, self._adding_for, str(summary)))
 
     def entries(self, kind: str) -> list[Entry]:
         if kind not in self.kinds:
@@ -81,55 +55,106 @@ class Registry:
 
     def get(self, kind: str, name: str) -> Any:
         """What is registered as `name`, in any letter case. "plugin:name" picks between two."""
-        plugin, _, bare = name.strip().rpartition(":")
-        bare = bare.lower().replace("-", "_")
-        found = [e for e in self.entries(kind) if e.name == bare and plugin in ("", e.plugin)]
+        return self.entry(kind, name).load()
+
+    def entry(self, kind: str, name: str) -> Entry:
+        """Like `get`, but it imports nothing."""
+        found = self.matches(kind, name)
         if len(found) > 1:
-            choices = " or ".join(repr(f"{entry.plugin}:{bare}") for entry in found)
+            choices = " or ".join(repr(entry.qualified) for entry in found)
             raise ConfigError(f"More than one plugin has the {kind} {name!r}. Say {choices}.")
         if not found:
-            broken = "".join(f" The plugin {p} failed: {why}." for p, why in self.failures.items())
+            known = [e.qualified if ":" in name else e.name for e in self.entries(kind)]
             raise ConfigError(
-                f"There is no {kind} {name!r}. {suggest(name, self.names(kind))}{broken}"
+                f"There is no {kind} {name!r}. {suggest(name, known)}{self.absences()}"
             )
-        return found[0].load()
+        return found[0]
+
+    def matches(self, kind: str, name: str) -> list[Entry]:
+        """All that `name` could mean."""
+        plugin, _, bare = name.rpartition(":")
+        plugin, bare = canonical(plugin), bare.strip().lower().replace("-", "_")
+        return [e for e in self.entries(kind) if e.name == bare and plugin in ("", e.plugin)]
+
+    def prefer(self, kind: str, name: str, plugin: str = CORE) -> str:
+        """`name` as `plugin` means it: qualified, if another plugin has the same one."""
+        found = self.matches(kind, name)
+        own = [entry for first in (plugin, CORE) for entry in found if entry.plugin == first]
+        return own[0].qualified if own and len(found) > 1 else name
+
+    def saved(self, kind: str, name: str, plugin: str) -> Entry:
+        """What a file names. It may have moved between a script and a plugin, but no further."""
+        found = self.matches(kind, name)
+        same = [entry for entry in found if entry.plugin == plugin]
+        moved = [e for e in found if PROGRAM in (e.plugin, plugin) and e.plugin != CORE]
+        if len(same or moved) == 1:
+            return (same or moved)[0]
+        raise ConfigError(f"The saved {kind} {name!r} {self._whereabouts(plugin)}")
 
     def find(self, kind: str, target: Any) -> Entry | None:
         """The entry under which `target` is registered."""
         return next((entry for entry in self.entries(kind) if entry.refers_to(target)), None)
 
     @property
-    def failures(self) -> dict[str, str]:
-        """Why each broken plugin could not be loaded."""
-        self._discover()
-        return dict(self._failures)
+    def plugins(self) -> list[Plugin]:
+        """The installed plugins, whether they loaded or not."""
+        return [plugin for plugin in self._discover().values() if plugin.name != CORE]
 
-    def _discover(self) -> None:
-        if self._discovered:
-            return
-        self._discovered = True
-        manager = pluggy.PluginManager(hookspecs.PROJECT)
-        manager.add_hookspecs(hookspecs)
-        self._load(manager, "rlkit", metadata.EntryPoint("", builtin.__name__, ""))
-        for point in sorted(metadata.entry_points(group=hookspecs.PROJECT), key=lambda p: p.name):
-            self._load(manager, point.dist.name if point.dist else point.name, point)
+    def absences(self) -> str:
+        """For the end of an error about a missing name: the plugins that may have it."""
+        text = "".join(f" The plugin {p.name} failed: {p.error}." for p in self.plugins if p.error)
+        if disabled := [plugin.name for plugin in self.plugins if not plugin.enabled]:
+            text += f" {LIMIT} leaves out {', '.join(disabled)}."
+        return text
 
-    def _load(self, manager: pluggy.PluginManager, name: str, point: metadata.EntryPoint) -> None:
-        """Runs one plugin's hook alone, so that its entries and its failure carry its name."""
-        before, outer = list(self._entries), self._adding_for
-        self._adding_for = name
+    def _whereabouts(self, name: str) -> str:
+        if name == PROGRAM:
+            return "was registered by a script. Call rlkit.registry.add for it before loading."
+        plugin, origin = self._discover().get(name), f"comes from the package {name}"
+        if plugin is None:
+            return f"{origin}, which is not installed. Install it."
+        if plugin.error:
+            return f"{origin}, which failed to load: {plugin.error}."
+        if not plugin.enabled:
+            return f"{origin}, which {LIMIT} leaves out. Add it there."
+        return f"{origin}, but version {plugin.version} has no such name. Install one that has."
+
+    def _discover(self) -> dict[str, Plugin]:
+        with self._lock:
+            if self._plugins is None:
+                found = installed()
+                self._plugins = {}  # from here on, the hooks' own look-ups find what there is
+                try:
+                    for plugin in found:
+                        self._plugins[plugin.name] = self._load(plugin)
+                except BaseException:  # such as Ctrl-C in a slow import
+                    self._plugins, self._entries = None, []
+                    raise
+                for plugin in filter(lambda plugin: plugin.error, self._plugins.values()):
+                    message = f"The plugin {plugin.name} is left out. {plugin.error}"
+                    warnings.warn(message, RlkitWarning, stacklevel=2)
+            return self._plugins
+
+    def _load(self, plugin: Plugin) -> Plugin:
+        """A plugin that fails adds nothing."""
+        before, self._adding_for = list(self._entries), plugin.name
         try:
-            others = manager.get_plugins()
-            manager.register(point.load(), f"{name}:{point.name}")
-            manager.check_pending()
-            hook = manager.subset_hook_caller("rlkit_register", others)
-            if not hook.get_hookimpls():
-                raise ConfigError("it has no rlkit_register marked with @rlkit.hookimpl")
-            hook(registry=self)
-        except Exception as error:
-            manager.unregister(name=f"{name}:{point.name}")
+            if plugin.enabled:
+                plugin.register(self)
+        except (Exception, SystemExit) as error:
             self._entries = before
-            self._failures[name] = f"{type(error).__name__}: {error}"
-            warnings.warn(f"The plugin {name} is left out. {self._failures[name]}", RlkitWarning, 2)
+            reason = " ".join(str(error).split()).rstrip(".")
+            return replace(plugin, error=f"{type(error).__name__}: {reason}")
         finally:
-            self._adding_for = outer
+            self._adding_for = PROGRAM
+        return plugin
+
+
+def _check_target(kind: str, name: str, target: Any) -> None:
+    is_lazy = isinstance(target, str) and ":" in target
+    if kind == "recipe" and not (is_lazy or isinstance(target, Path)):
+        raise ConfigError(f"{name!r} must be a Path or 'package:file.toml', but got {target!r}.")
+    if kind != "recipe" and not (is_lazy or callable(target)):
+        raise ConfigError(f"{name!r} must be a class or 'module:Name', but got {target!r}.")
+    if isinstance(target, type) and (own := getattr(target, "kind", kind)) != kind and own in SLOTS:
+        raise ConfigError(f"{name!r} is added as {kind}, but {target.__name__}'s kind is {own}.")

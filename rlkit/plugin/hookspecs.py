@@ -8,6 +8,8 @@ if TYPE_CHECKING:
     from rlkit.plugin.catalog import Registry
 
 PROJECT = "rlkit"
+#: It rises when a hook or a kind is added. A plugin names the one that it needs as `RLKIT_API`.
+API_VERSION = 1
 hookspec = pluggy.HookspecMarker(PROJECT)
 hookimpl = pluggy.HookimplMarker(PROJECT)
 

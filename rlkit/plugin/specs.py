@@ -1,16 +1,22 @@
 """Modules and options as JSON, for checkpoints and config files."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import PurePath
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from rlkit.common.errors import ConfigError
-from rlkit.common.module import Module
+from rlkit.common.module import Context, Module
 from rlkit.common.schedules import Schedule, parse_schedule
+from rlkit.common.seeding import derive_seed
 from rlkit.plugin import registry
+
+__all__ = ["bind_members", "make_members", "make_module"]
+
+M = TypeVar("M", bound=Module)
 
 
 def make_module(kind: str, spec: str | Mapping[str, Any]) -> Module:
@@ -20,6 +26,30 @@ def make_module(kind: str, spec: str | Mapping[str, Any]) -> Module:
     if not isinstance(name, str):
         raise ConfigError(f"The {kind} {spec!r} needs a name, one of {registry.names(kind)}.")
     return registry.get(kind, name)(**options)
+
+
+def make_members(owner: str, base: type[M], given: Any) -> list[M]:
+    """The parts of a module that holds others: each a module, a name, or a dict with a name."""
+    kind = base.kind
+    if not isinstance(given, list | tuple) or not given:
+        raise ConfigError(
+            f"{owner}'s members must be a list of {kind}s, such as "
+            f"{registry.names(kind)[-2:]}, but got {given!r}."
+        )
+    members: Any = [make_module(kind, m) if isinstance(m, str | Mapping) else m for m in given]
+    for member in members:
+        if not isinstance(member, base):
+            hint = f" Write {member.__name__}()." if isinstance(member, type) else ""
+            raise ConfigError(f"{owner} takes {kind}s or their names, but got {member!r}.{hint}")
+    return members
+
+
+def bind_members(members: Sequence[M], context: Context) -> list[M]:
+    """A built copy of each, with its own generator."""
+    return [
+        member.fresh().bind(replace(context, seed=derive_seed(context.seed, place)))
+        for place, member in enumerate(members)
+    ]
 
 
 def module_to_json(module: Module) -> dict[str, Any]:
@@ -33,18 +63,8 @@ def module_to_json(module: Module) -> dict[str, Any]:
 
 
 def module_from_json(data: Mapping[str, Any]) -> Module:
-    return resolve(data["kind"], data["name"], data["plugin"])(**from_json(data["config"]))
-
-
-def resolve(kind: str, name: str, plugin: str) -> Any:
-    """What a checkpoint names: the same plugin's if it is here, or else any with that name."""
-    providers = [entry.plugin for entry in registry.entries(kind) if entry.name == name]
-    if not providers:
-        raise ConfigError(
-            f"The {kind} {name!r} comes from {plugin}, and is not registered here. "
-            "Install or register it."
-        )
-    return registry.get(kind, f"{plugin}:{name}" if plugin in providers else name)
+    cls = registry.saved(data["kind"], data["name"], data["plugin"]).load()
+    return cls(**from_json(data["config"]))
 
 
 def to_json(value: Any, what: str) -> Any:

@@ -16,6 +16,9 @@ class Callback:
     def on_train_start(self, agent: Any) -> bool | None:
         """At the start of each `train` call."""
 
+    def on_transitions(self, agent: Any, transitions: Any) -> bool | None:
+        """With the `Transitions` of each step, before the agent learns from them."""
+
     def on_step(self, agent: Any) -> bool | None:
         """After each step of all the environments, and any learning that it brought."""
 
@@ -38,10 +41,19 @@ _EVENTS = [name for name in vars(Callback) if name.startswith("on_")]
 class Callbacks:
     """The handlers of each event, and whether one has asked to stop."""
 
-    def __init__(self, given: Callback | Callable | Iterable[Callback | Callable] | None) -> None:
+    def __init__(
+        self,
+        given: Callback | Callable | Iterable[Callback | Callable] | None,
+        loggers: Iterable[Callback] = (),
+    ) -> None:
         self.handlers: dict[str, list[Callable]] = {event: [] for event in _EVENTS}
         self.stop = False
-        for callback in given if isinstance(given, Iterable) else [given] if given else []:
+        own = given if isinstance(given, Iterable) else [given] if given else []
+        for logger in loggers:
+            self._add(logger)
+        for callback in own:
+            if getattr(callback, "kind", None) == "logger":
+                raise ConfigError(f"{callback!r} goes in a slot. Use agent.set(logger=...).")
             self._add(callback)
 
     def fire(self, event: str, *args: Any) -> None:

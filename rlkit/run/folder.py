@@ -23,6 +23,7 @@ from rlkit.run.metrics_file import METRICS, append_row, drop_rows_after, read_me
 __all__ = ["RunFolder", "find_checkpoint", "read_metrics"]
 
 FORMAT_VERSION = 1
+LOGS = "logs"  # the loggers' files
 _FORMAT = "rlkit-run"
 _CONFIG, _CHECKPOINT, _PREVIOUS, _LOCK = "config.json", "checkpoint", "previous", ".lock"
 _TAG = re.compile(r"\w([\w.+=,@ -]{0,98}\w)?")
@@ -119,7 +120,7 @@ class RunFolder:
             target = self.path / _PREVIOUS / str(max(taken, default=0) + 1)
             target.mkdir(parents=True)
             self._write_config(target)
-            for name in (METRICS, _CHECKPOINT):
+            for name in (METRICS, _CHECKPOINT, LOGS):
                 with suppress(FileNotFoundError):
                     (self.path / name).rename(target / name)
             self._checkpoint_id, self._may_have_stale_rows = None, False
@@ -131,7 +132,8 @@ class RunFolder:
     def abandon(self) -> None:
         """Removes the files of a run that never took a step."""
         with self._held(), self._disk_errors():
-            shutil.rmtree(self.path / _CHECKPOINT, ignore_errors=True)
+            for name in (_CHECKPOINT, LOGS):
+                shutil.rmtree(self.path / name, ignore_errors=True)
             (self.path / METRICS).unlink(missing_ok=True)
             self._checkpoint_id = None
 
@@ -248,7 +250,7 @@ def _check_vacant(folder: Path) -> None:
         )
     leftovers = {_LOCK}
     if _read_config(folder):
-        leftovers |= {_CONFIG, METRICS}
+        leftovers |= {_CONFIG, METRICS, LOGS}
         if all(map(is_data_file, disk.names_in(folder / _CHECKPOINT))):
             leftovers.add(_CHECKPOINT)
     names = disk.names_in(folder)

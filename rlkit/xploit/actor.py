@@ -21,6 +21,8 @@ from rlkit.xploit.policy import DecoupledActorCritic, Policy
 from rlkit.xploit.text import Cue
 from rlkit.xplore.distribution import Distribution
 
+__all__ = ["Actor"]
+
 
 class Trace:
     """What passes between an update and the actor's passes within it."""

@@ -9,6 +9,8 @@ from rlkit.common.dialogue import Chat
 from rlkit.common.module import Module
 from rlkit.kernels import effective_bandwidth_cost
 
+__all__ = ["Backbone", "Usage"]
+
 
 @dataclass
 class Usage:

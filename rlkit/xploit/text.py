@@ -14,6 +14,8 @@ from rlkit.common.module import Context
 from rlkit.xploit.encoder import Encoder
 from rlkit.xploit.policy import ActorCritic
 
+__all__ = ["Cue", "Reply", "TextEncoder", "TextPolicy"]
+
 
 class TextEncoder(Encoder):
     """Maps situations to features. A subclass sets `feature_dim` in `setup`, and gives `read`."""

@@ -60,7 +60,8 @@ def test_an_unknown_name_gets_the_nearest(cli):
     assert "Did you mean 'hot_cold'?" in err
 
 
-def test_plugins_are_listed_and_a_broken_one_is_named(tmp_path):
+def test_plugins_are_listed_and_a_broken_one_is_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("RLKIT_PLUGINS", "good,broken")
     (tmp_path / "good.py").write_text(PLUGIN)
     (tmp_path / "broken.py").write_text("raise RuntimeError('no licence')")
     for name in ("good", "broken"):

@@ -68,9 +68,8 @@ class Cell:
 
 def cells():
     names = matrix.numeric
-    return [
-        Cell(a, slot, module) for slot in SLOTS for module in names(slot) for a in names("agent")
-    ]
+    slots = [slot for slot in SLOTS if slot != "logger"]  # which changes no learning
+    return [Cell(a, s, module) for s in slots for module in names(s) for a in names("agent")]
 
 
 def env_for(obs, action):

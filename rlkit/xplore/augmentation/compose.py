@@ -1,14 +1,11 @@
 """Several augmentations as one, and the choice of a default."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from rlkit.common.codec import Codec, Tree
-from rlkit.common.errors import ConfigError
 from rlkit.common.module import Context
-from rlkit.common.seeding import derive_seed
-from rlkit.plugin.specs import make_module
+from rlkit.plugin.specs import bind_members, make_members
 from rlkit.xplore.augmentation.base import Augmentation
 from rlkit.xplore.augmentation.geometry import Shift
 from rlkit.xplore.augmentation.noise import GaussianNoise
@@ -28,19 +25,11 @@ class Compose(Augmentation):
     """
 
     def __init__(self, members: Sequence[Augmentation | str | Mapping[str, Any]]) -> None:
-        if not isinstance(members, list | tuple) or not members:
-            raise ConfigError(
-                f"Compose's members must be a list of augmentations, such as ['shift', 'cutout'], "
-                f"but got {members!r}."
-            )
-        self.members = [_as_augmentation(member) for member in members]
+        self.members = make_members("Compose", Augmentation, members)
         self.config["members"] = tuple(member.fresh() for member in self.members)
 
     def setup(self, context: Context) -> None:
-        self.members = [
-            member.fresh().bind(replace(context, seed=derive_seed(context.seed, place)))
-            for place, member in enumerate(self.members)
-        ]
+        self.members = bind_members(self.members, context)
 
     def augment(self, obs: Tree) -> Tree:
         for member in self.members:
@@ -54,11 +43,3 @@ class Compose(Augmentation):
         super().load_state_dict(state)
         for member, saved in zip(self.members, state["members"], strict=True):
             member.load_state_dict(saved)
-
-
-def _as_augmentation(given: Any) -> Augmentation:
-    member = make_module("augmentation", given) if isinstance(given, str | Mapping) else given
-    if isinstance(member, Augmentation):
-        return member
-    hint = f" Write {given.__name__}()." if isinstance(given, type) else ""
-    raise ConfigError(f"Compose takes augmentations or their names, but got {given!r}.{hint}")

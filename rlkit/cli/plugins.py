@@ -1,0 +1,80 @@
+"""`rlkit plugins`: what is installed, and what each one adds."""
+
+import json
+import warnings
+from typing import Annotated, Any
+
+import typer
+
+from rlkit.cli.output import stdout_to_stderr
+from rlkit.cli.parameters import AsJson
+from rlkit.common.errors import ConfigError, RlkitWarning
+from rlkit.hub.cookbook import read_recipes
+from rlkit.plugin import API_VERSION, Entry, Plugin, registry
+from rlkit.plugin.packages import LIMIT
+
+app = typer.Typer(rich_markup_mode=None)
+
+
+@app.callback(invoke_without_command=True)
+def plugins(
+    context: typer.Context,
+    check: Annotated[
+        bool,
+        typer.Option("--check", help="Import all that they add, and exit with 1 if any fails."),
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """List the installed plugins, or write a new one."""
+    if context.invoked_subcommand:
+        return
+    with stdout_to_stderr(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The plugin .* is left out", RlkitWarning)
+        found = [_facts(plugin, check) for plugin in registry.plugins]
+    if as_json:
+        print(json.dumps({"api_version": API_VERSION, "plugins": found}, indent=2))
+    else:
+        empty = "No plugin is installed. Write one with: rlkit plugins new NAME --kind KIND"
+        print("\n".join(map(_as_text, found)) or empty)
+    if check and any(facts["errors"] for facts in found):
+        raise typer.Exit(1)
+
+
+def _facts(plugin: Plugin, check: bool) -> dict[str, Any]:
+    own = [e for kind in registry.kinds for e in registry.entries(kind) if e.plugin == plugin.name]
+    errors = [plugin.error, *map(_fault, own if check else ())]
+    return {
+        "name": plugin.name,
+        "version": plugin.version,
+        "status": plugin.status,
+        "errors": [error for error in errors if error],
+        "adds": [
+            {"kind": e.kind, "name": e.name, "summary": e.summary, "also_in": _rivals(e)}
+            for e in own
+        ],
+    }
+
+
+def _rivals(entry: Entry) -> list[str]:
+    """Files of recipes share their agent's name as a rule."""
+    found = [] if entry.kind == "recipe" else registry.matches(entry.kind, entry.name)
+    return [other.plugin for other in found if other is not entry]
+
+
+def _fault(entry: Entry) -> str | None:
+    try:
+        read_recipes(entry) if entry.kind == "recipe" else entry.load()
+    except ConfigError as error:
+        return str(error)
+    return None
+
+
+def _as_text(facts: dict[str, Any]) -> str:
+    status = {"loaded": "", "failed": " (failed)", "disabled": f" (left out by {LIMIT})"}
+    lines = [f"{facts['name']} {facts['version']}{status[facts['status']]}"]
+    width = max((len(added["name"]) for added in facts["adds"]), default=0)
+    for added in facts["adds"]:
+        lines.append(f"  {added['kind']:<14}{added['name']:<{width}}  {added['summary']}".rstrip())
+        if rivals := " and ".join(added["also_in"]):
+            lines.append(f"  {'':<14}{rivals} has it too, so say {facts['name']}:{added['name']}")
+    return "\n".join(lines + [f"  {error}" for error in facts["errors"]])

@@ -1,0 +1,40 @@
+"""Several loggers as one."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from typing import Any
+
+from rlkit.common.module import Context
+from rlkit.plugin.specs import bind_members, make_members
+from rlkit.run.callbacks import Callback
+from rlkit.run.loggers.base import Logger
+
+
+class Several(Logger):
+    """Tells `members` of each event, in order. Each is a logger, a name, or a dict with a name."""
+
+    def __init__(self, members: Sequence[Logger | str | Mapping[str, Any]]) -> None:
+        self.members = make_members("Several", Logger, members)
+        self.config["members"] = tuple(member.fresh() for member in self.members)
+
+    def setup(self, context: Context) -> None:
+        self.members = bind_members(self.members, context)
+
+    def listeners(self) -> list[Callback]:
+        return [listener for member in self.members for listener in member.listeners()]
+
+    def metrics(self) -> dict[str, float]:
+        return {name: x for member in self.members for name, x in member.metrics().items()}
+
+    def state_dict(self) -> dict[str, Any]:
+        return {**super().state_dict(), "members": [m.state_dict() for m in self.members]}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        super().load_state_dict(state)
+        for member, saved in zip(self.members, state["members"], strict=True):
+            member.load_state_dict(saved)
+
+    def close(self) -> None:
+        with ExitStack() as stack:
+            for member in self.members:
+                stack.callback(member.close)
