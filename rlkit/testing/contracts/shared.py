@@ -1,0 +1,121 @@
+"""The clauses of several kinds: about a module's options, and about an agent that has it."""
+
+import json
+import math
+from typing import Any
+
+from torch import nn
+
+from rlkit import deploy
+from rlkit.common.errors import ExportError, require
+from rlkit.common.module import Module
+from rlkit.plugin.specs import from_json, to_json
+from rlkit.testing.compare import difference, expect_same
+from rlkit.testing.generators import expect_repeatable
+from rlkit.testing.report import BreachError, InapplicableError
+from rlkit.testing.runs import in_step, run, stir, weights
+from rlkit.testing.subject import Subject
+
+
+def builds(subject: Subject) -> None:
+    """Some agent can be built with it, on some env."""
+    subject.fit()
+
+
+def config(subject: Subject) -> None:
+    """Its options survive JSON and `fresh()`, and building it leaves them as they were."""
+    module = subject.make()
+    if not isinstance(module, Module):
+        raise InapplicableError("a plain torch module has no options")
+    options = _as_json(module)
+    cause = (
+        "`__init__` or `setup` changes `config` or an option in place, or `fresh` is overridden. "
+        "Keep the options as they were given."
+    )
+    expect_same(options, _as_json(module.fresh()), "After fresh()", cause)
+    expect_same(options, _as_json(subject.module()), "After it was built", cause)
+    if '"name": null' not in (text := json.dumps(options)):  # or it holds an unregistered module
+        again = type(module)(**from_json(json.loads(text)))
+        expect_same(options, _as_json(again), "Made again from JSON", cause)
+    if module.fresh().built:
+        raise BreachError("fresh() gave a module that is already built.", cause)
+
+
+def trains(subject: Subject) -> None:
+    """An agent trains with it and gives finite metrics, and its weights, if it has any, change."""
+    agent = subject.agent()
+    before = agent.state_dict()
+    metrics = agent.train(subject.steps, progress=False)
+    for name, value in metrics.items():
+        if not math.isfinite(value):
+            raise BreachError(
+                f"The metric {name} is {value}.",
+                "A loss or `metrics()` divides by zero. Leave a figure out until it has a value.",
+            )
+    own = agent._assembly.modules.get(subject.kind, agent.actor)
+    own = getattr(own, "networks", own) if subject.kind == "reward" else own
+    if subject.kind == "backbone" or not isinstance(own, nn.Module):
+        return
+    prefix = "" if own is agent.actor else subject.kind
+    learnable = [name for name, p in own.named_parameters(prefix) if p.requires_grad]
+    after = agent.state_dict()
+    if learnable and not any(difference(before[n], after[n]) for n in learnable if n in before):
+        raise BreachError(
+            f"After {agent.steps} steps and {agent.updates} updates, no weight has changed.",
+            "No optimiser holds them, or the loss is cut off from them by `detach` or `no_grad`."
+            if agent.updates
+            else "Updates start later. Give steps=, or options under which they start sooner.",
+        )
+
+
+def determinism(subject: Subject) -> None:
+    """One seed gives one run, and the global generators are neither used nor changed."""
+    expect_repeatable(lambda: run(in_step(subject.agent()), subject.steps))
+
+
+def resumes(subject: Subject) -> None:
+    """Training N steps, saving, loading and training N more equals training 2N, bit for bit."""
+    agent, whole = in_step(subject.agent()), subject.agent()
+    run(agent, subject.steps)
+    loaded = subject.load(agent.save(subject.path("saved")))
+    cause = (
+        "Something that changes in training is not saved. Put it in `state_dict` and "
+        "`load_state_dict`, or in a network make it a buffer."
+    )
+    expect_same(weights(agent), weights(loaded), "Just after loading", cause)
+    expected = run(agent, subject.steps)
+    expect_same(expected, run(loaded, subject.steps), "After loading and training on", cause)
+    run(whole, agent.steps)
+    expect_same(
+        weights(whole),
+        weights(agent),
+        "In two calls of train with a save between them, against one call",
+        "Saving changes some state, or something starts anew in each call of train.",
+    )
+
+
+def export(subject: Subject) -> None:
+    """The agent exports to ONNX, and the file acts as the actor does."""
+    agent = subject.agent()
+    if agent.backbone is not None:
+        raise InapplicableError("a language agent is not exported")
+    for package in ("onnx", "onnxruntime"):
+        require(package, "onnx")
+    agent.train(subject.steps, progress=False)
+    stir(agent.actor)
+    try:
+        written = agent.export(subject.path("policy.onnx"), **subject.export)
+    except ExportError as error:
+        raise BreachError(
+            str(error),
+            "Acting uses what a graph cannot hold: NumPy, `.item()`, a branch on a value or on "
+            "the batch size, or an operation that ONNX lacks.",
+        ) from error
+    deploy.load(written.path)
+
+
+def _as_json(module: Module) -> dict[str, Any]:
+    return {name: to_json(value, f"The option {name}") for name, value in module.config.items()}
+
+
+IN_TRAINING = [trains, determinism, resumes]
