@@ -88,6 +88,7 @@ engine: setup
 # Needs the tasks' data: run `rlkit data alfworld webshop cruxeval arc` first.
 language: .venv/.extras
 	$(BIN)/python hub/benchmarks/language_learning.py --results runs/language_learning-$(COMMIT).jsonl
+	$(BIN)/python hub/benchmarks/language_tuning.py --results runs/language_tuning-$(COMMIT).jsonl
 	$(BIN)/python hub/benchmarks/language_table.py --results runs/language_table-$(COMMIT).jsonl
 
 # The second environment has what a target machine would, and no torch.
