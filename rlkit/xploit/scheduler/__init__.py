@@ -1,7 +1,7 @@
 """Schedulers: which rollouts run when more are ready than there is room for."""
 
 from rlkit.xploit.scheduler.bandwidth_aware import BandwidthAwareScheduler
-from rlkit.xploit.scheduler.base import FifoScheduler, Scheduler
+from rlkit.xploit.scheduler.base import FifoScheduler, Key, Scheduler, Worth
 from rlkit.xploit.scheduler.efficiency import BandwidthEfficiencyTracker, Efficiency
 
 __all__ = [
@@ -9,5 +9,7 @@ __all__ = [
     "BandwidthEfficiencyTracker",
     "Efficiency",
     "FifoScheduler",
+    "Key",
     "Scheduler",
+    "Worth",
 ]

@@ -6,6 +6,7 @@ from rlkit.xplore.augmentation.compose import Compose, default_augmentation
 from rlkit.xplore.augmentation.cutout import ColorCutout, Cutout
 from rlkit.xplore.augmentation.geometry import Crop, Flip, Rotate, Shift, Translate
 from rlkit.xplore.augmentation.noise import AmplitudeScaling, GaussianNoise
+from rlkit.xplore.augmentation.views import Picture, Values
 
 # RLLTE's names, so that its programs run.
 GrayScale = Grayscale
@@ -31,10 +32,12 @@ __all__ = [
     "GaussianNoise",
     "Grayscale",
     "ImageAugmentation",
+    "Picture",
     "RandomConvolution",
     "Rotate",
     "Shift",
     "Translate",
     "ValueAugmentation",
+    "Values",
     "default_augmentation",
 ]

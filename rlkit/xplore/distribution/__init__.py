@@ -1,5 +1,6 @@
 """Distributions: how the policy's output becomes an action."""
 
+from rlkit.common.noise import Noise
 from rlkit.xplore.distribution.action_noise import (
     ActionNoise,
     NormalNoise,
@@ -23,6 +24,7 @@ __all__ = [
     "EpsilonGreedy",
     "Joint",
     "MultiCategorical",
+    "Noise",
     "NormalNoise",
     "OrnsteinUhlenbeckNoise",
     "SquashedNormal",
