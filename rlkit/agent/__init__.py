@@ -1,6 +1,7 @@
 """Agents: one training loop, and one short file for each algorithm."""
 
 from rlkit.agent.a2c import A2C
+from rlkit.agent.advantages import Targets
 from rlkit.agent.base import Agent
 from rlkit.agent.daac import DAAC
 from rlkit.agent.ddpg import DDPG
@@ -19,6 +20,7 @@ from rlkit.agent.on_policy_slots import OFF_POLICY
 from rlkit.agent.options import AgentOptions
 from rlkit.agent.ppg import PPG
 from rlkit.agent.ppo import PPO, PPOOptions
+from rlkit.agent.reward_scale import RewardScale
 from rlkit.agent.sac import SAC
 from rlkit.agent.sac_discrete import SACDiscrete
 from rlkit.agent.slot import Slot
@@ -51,9 +53,11 @@ __all__ = [
     "OnPolicyAgent",
     "OnPolicyOptions",
     "PPOOptions",
+    "RewardScale",
     "SACDiscrete",
     "Slot",
     "TD3Options",
     "Target",
+    "Targets",
     "load",
 ]

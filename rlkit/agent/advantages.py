@@ -17,6 +17,8 @@ _VALUES_AT_ONCE = 2**22  # observation values in one pass of the critic, which b
 
 
 class Targets(NamedTuple):
+    """Columns with a row for each step, which reach `update` in a `Minibatch`."""
+
     log_prob: np.ndarray  # of each action, under the policy as it is now
     advantage: np.ndarray
     returns: np.ndarray

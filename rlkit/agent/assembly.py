@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -39,6 +39,7 @@ class Assembly:
     context: Context
     modules: Mapping[str, Any] = field(default_factory=dict)
     initial: Mapping[str, dict[str, Any]] = field(default_factory=dict)  # weights, for `reset`
+    adopt: Callable[[str, Module], Module] = field(kw_only=True)  # see `Agent.adopt`
 
     def swap(self, changes: Mapping[str, Any]) -> "Assembly":
         """Puts in `changes`, fills empty slots with defaults, and rebuilds what depends on them."""
@@ -110,6 +111,8 @@ class Assembly:
         ):
             new["policy"] = modules["policy"].fresh()
         copies_encoder = "policy" in new and not new["policy"].built
+        if copies_encoder:
+            new["policy"].meet(modules["encoder"], modules["distribution"])
         if "policy" in new:
             modules["policy"] = self._network(new["policy"], context)
         for slot in new.keys() & {"scheduler", "augmentation", "logger"}:
@@ -228,6 +231,8 @@ class Assembly:
             given = make_module(slot, given)
         elif slot == "encoder" and isinstance(given, nn.Module) and not isinstance(given, Module):
             given = TorchEncoder(given)
+        if isinstance(given, Module) and given.kind == slot:
+            given = self.adopt(slot, given)
         if not self.slots[slot].takes(type(given)):
             raise ConfigError(self.slots[slot].misfit(self.owner, slot, given))
         return given

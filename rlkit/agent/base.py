@@ -25,7 +25,7 @@ from rlkit.agent.options import parse_options
 from rlkit.agent.reward_scale import RewardScale
 from rlkit.common.codec import Tree
 from rlkit.common.errors import CheckpointError, ConfigError, EnvError
-from rlkit.common.module import Clock, Context
+from rlkit.common.module import Clock, Context, Module
 from rlkit.common.network import seeded
 from rlkit.common.options import Count, Natural, check_value
 from rlkit.common.seeding import derive_seed
@@ -105,7 +105,7 @@ class Agent(Algorithm):
             explicit=self._explicit,
             **self._replay_needs(),
         )
-        self._assembly = Assembly(type(self).__name__, self.slots, context)
+        self._assembly = Assembly(type(self).__name__, self.slots, context, adopt=self.adopt)
         self._begin(self._assembly.swap(modules))
         self._busy = False
 
@@ -270,7 +270,8 @@ class Agent(Algorithm):
 
     def export(self, path: PathLike, **options: Any) -> deploy.Exported:
         """Writes the whole policy as `.onnx` or as a TensorRT `.engine`, and checks the file."""
-        written = deploy.export(shipping.trained(self), path, **options)
+        trained = self.to_export(shipping.trained(self), options)
+        written = deploy.export(trained, path, **options)
         self._envs.warn_of_export()
         return written
 
@@ -300,6 +301,30 @@ class Agent(Algorithm):
     def __repr__(self) -> str:
         return f"<{type(self).__name__} on {self._envs.name}, {self.steps:,} steps>"
 
+    # For an algorithm whose steps have several parts, such as one for each agent of a team.
+
+    @classmethod
+    def adopt(cls, slot: str, module: Module) -> Module:
+        """What goes in a slot when `module` is given for it, such as a holder of copies of it."""
+        return module
+
+    def make_inputs(self, context: Context) -> Inputs:
+        """The actor's first step, which holds the statistics of observations."""
+        return Inputs(context.obs, self.options.normalize_obs)
+
+    def make_reward_scale(self, context: Context) -> RewardScale:
+        """What finds `reward_spread`, with `normalize_reward`."""
+        return RewardScale(context.num_envs, self.options.gamma)
+
+    @property
+    def reward_spread(self) -> float:
+        """What rewards are divided by when learning."""
+        return self._reward_scale.spread if self._reward_scale else 1.0
+
+    def to_export(self, trained: deploy.Trained, options: dict[str, Any]) -> deploy.Trained:
+        """What `export` writes. It may remove options of its own before the exporter gets them."""
+        return trained
+
     # The inside.
 
     def _begin(self, assembly: Assembly) -> None:
@@ -315,7 +340,7 @@ class Agent(Algorithm):
         if "backbone" in assembly.modules:  # nothing is exported, so nothing is recorded
             self._recording.due = sys.maxsize
         self._reward_scale = (
-            RewardScale(self.num_envs, options.gamma) if options.normalize_reward else None
+            self.make_reward_scale(assembly.context) if options.normalize_reward else None
         )
         self._torch_state = (
             torch.Generator().manual_seed(derive_seed(self.seed, "torch")).get_state()
@@ -337,10 +362,7 @@ class Agent(Algorithm):
                 "A scheduler steps the envs in workers, but num_workers=0. Leave that out, or to "
                 "step them in this process, give scheduler=None."
             )
-        if afresh:
-            inputs = Inputs(assembly.context.obs, self.options.normalize_obs).to(self.device)
-        else:
-            inputs = self.actor.inputs
+        inputs = self.make_inputs(assembly.context).to(self.device) if afresh else self.actor.inputs
         networks: list[Any] = [
             modules.get(slot) for slot in ("encoder", "policy", "distribution", "planner")
         ]

@@ -69,6 +69,13 @@ class OnPolicyAgent(Agent):
         """The rollout with the rewards to learn from, before any bonus."""
         return rollout
 
+    def estimate_targets(self, rows: Transitions, successor: np.ndarray) -> Targets | None:
+        """Targets of the algorithm's own, which may have more axes. None leaves them to GAE.
+
+        `successor` has, for each row, the later row that continues its episode, or -1.
+        """
+        return None
+
     def after_rollout(self, rows: Transitions, returns: np.ndarray, memory: Memory | None) -> None:
         """Called after the phases. `memory` is the planner's where the rollout began."""
 
@@ -175,7 +182,8 @@ class OnPolicyAgent(Agent):
         self.after_rollout(rollout, returns[: len(rollout)], carried)
 
     def _targets(self, lesson: Lesson, steps: Steps, successor: np.ndarray, moved: bool) -> Targets:
-        return find_targets(self, lesson, steps, successor, self._recent(), moved)
+        own = self.estimate_targets(lesson.rows, successor)
+        return own or find_targets(self, lesson, steps, successor, self._recent(), moved)
 
     def _lesson(self, rollout: Transitions) -> Lesson:
         options, planner = self.options, self.actor.planner

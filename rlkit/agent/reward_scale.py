@@ -28,8 +28,12 @@ class RewardScale:
         return spread if spread > 1e-12 else 1.0
 
     def observe(self, rows: Transitions) -> None:
+        self.track(rows.env, rows.reward, rows.first)
+
+    def track(self, envs: np.ndarray, rewards: np.ndarray, starts: np.ndarray) -> None:
+        """Adds rewards in time order, each with its env's number and whether it is a first one."""
         returns, seen = self._returns, []
-        columns = rows.env.tolist(), rows.reward.tolist(), rows.first.tolist()
+        columns = envs.tolist(), rewards.tolist(), starts.tolist()
         for env, reward, first in zip(*columns, strict=True):
             returns[env] = reward if first else self.gamma * returns[env] + reward
             seen.append(returns[env])

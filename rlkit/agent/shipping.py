@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from rlkit.common.errors import ConfigError, ExportError
-from rlkit.deploy import DeployedPolicy, Trained
+from rlkit.deploy import Contestant, Trained
 
 if TYPE_CHECKING:
     from rlkit.agent.base import Agent
@@ -17,10 +17,11 @@ def trained(agent: "Agent") -> Trained:
             "hold. Use save(path)."
         )
 
-    def compare(policy: DeployedPolicy, episodes: int) -> tuple[float, float]:
+    def compare(policy: Contestant, episodes: int) -> tuple[float, float]:
         try:
             ours = agent.eval(episodes, deterministic=policy.deterministic)
-            theirs = envs.evaluate(policy.player(seed), episodes=episodes, seed=seed)
+            with agent._modes.inference():  # the agent may play beside a file of one part
+                theirs = envs.evaluate(policy.player(seed), episodes=episodes, seed=seed)
         except ConfigError as error:
             error.add_note("To export without comparing returns, give episodes=0.")
             raise

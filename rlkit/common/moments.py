@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+__all__ = ["RunningMoments"]
+
 
 class RunningMoments:
     """The mean and variance of all rows seen, merged batch by batch in float64."""

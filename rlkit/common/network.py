@@ -13,7 +13,7 @@ from rlkit.common.actions import Arrays
 from rlkit.common.errors import ConfigError
 from rlkit.common.module import Context, Module
 
-__all__ = ["Kernel", "Network", "to_tensor"]
+__all__ = ["Kernel", "Network", "kernel_of", "to_tensor"]
 
 Kernel = Callable[..., Any]
 _GLOBAL_HOOKS = nn.modules.module._global_forward_hooks, nn.modules.module._global_forward_pre_hooks

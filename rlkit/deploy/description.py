@@ -29,7 +29,7 @@ class Description:
     signature: Signature
     precision: str = "fp32"
     verification: Verification | None = None
-    env: Mapping[str, Any] | None = None  # its name, its recipe, and the agent's seed
+    env: Mapping[str, Any] | None = None  # as in `Trained`
     versions: Mapping[str, Any] = field(default_factory=dict)  # of what made the graph
 
     def to_json(self) -> dict[str, Any]:
@@ -64,7 +64,9 @@ class Description:
             given = {name: verification[name] for name in known}
             verification = Verification(**check_options("verification", Verification, given))
         if env is not None:
+            part = {"part": str(env["part"])} if "part" in env else {}
             env = {"name": str(env["name"]), "recipe": env["recipe"], "seed": int(env["seed"])}
+            env |= part
         precision, versions = str(data.get("precision", "fp32")), dict(data.get("versions", {}))
         return cls(Signature.from_json(data), precision, verification, env, versions)
 

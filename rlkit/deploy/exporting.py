@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
-from rlkit.common.codec import Codec, Tree
+from rlkit.common.codec import Codec, Leaves, Tree
 from rlkit.common.errors import ConfigError, SpaceError
 from rlkit.common.options import check_options, check_value
 from rlkit.deploy.paths import PathLike, as_path, staged
@@ -16,8 +16,16 @@ from rlkit.deploy.report import Exported, Verification
 from rlkit.plugin import registry
 
 if TYPE_CHECKING:
-    from rlkit.deploy.policy import DeployedPolicy
     from rlkit.xploit.actor import Actor
+
+
+class Contestant(Protocol):
+    """What can play an agent's episodes in its place, as a `DeployedPolicy` can."""
+
+    deterministic: bool
+
+    def player(self, seed: int) -> Callable[[Leaves, np.ndarray | None, Any], Leaves]:
+        """From checked (obs, mask, first) to the action, with a memory and noise of its own."""
 
 
 @dataclass(frozen=True)
@@ -26,9 +34,10 @@ class Trained:
 
     actor: "Actor"
     observations: Observations | None = None
-    env: Mapping[str, Any] | None = None  # its name, its recipe, and the agent's seed
+    #: Its "name", its "recipe" and the agent's "seed"; and "part" if the actor is one of a team.
+    env: Mapping[str, Any] | None = None
     #: The mean returns of the agent and of a file's policy, over that many of the same episodes.
-    compare: Callable[["DeployedPolicy", int], tuple[float, float]] | None = None
+    compare: Callable[[Contestant, int], tuple[float, float]] | None = None
 
 
 class Exporter(Protocol):

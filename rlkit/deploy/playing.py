@@ -16,6 +16,11 @@ def evaluate_on(
 ) -> Evaluation:
     """Plays on `env`, made with the `env_kwargs` and `wrappers` in `how`, or on the file's own."""
     saved: Any = description.env["recipe"] if description.env else None
+    if env is None and description.env and "part" in description.env:
+        raise ConfigError(
+            f"This file acts only for {description.env['part']}, so it cannot play "
+            f"{description.env['name']} alone. Evaluate the run that it was exported from."
+        )
     if env is None and any(how.values()):
         raise ConfigError("env_kwargs and wrappers apply to an env given here. Pass the env too.")
     if env is None and saved is None:

@@ -50,7 +50,7 @@ class Maker:
     def __call__(self, **more: Any) -> gym.Env:
         kwargs = {**self.kwargs, **more}
         try:
-            env = self.create(**kwargs)
+            env = adapted(self.create(**kwargs))
         except RlkitError:
             raise
         except (ImportError, gym.error.DependencyNotInstalled) as error:
@@ -79,6 +79,18 @@ class Maker:
                 )
             made.append(env)
         return made
+
+
+def adapted(env: Any) -> Any:
+    """Another package's env as a Gymnasium env, if a suite named as that package takes it."""
+    if isinstance(env, gym.Env | VectorEnv):
+        return env
+    for package in dict.fromkeys(cls.__module__.partition(".")[0] for cls in type(env).__mro__):
+        if registry.matches("env", package):
+            create = registry.get("env", package)
+            if "foreign_env" in inspect.signature(create).parameters:
+                return create(foreign_env=env)
+    return env
 
 
 def check_env(env: Any, what: str) -> None:

@@ -24,7 +24,7 @@ from rlkit.env.layers import (
     layers,
     name_of,
 )
-from rlkit.env.makers import Maker, check_env, find_creator
+from rlkit.env.makers import Maker, adapted, check_env, find_creator
 from rlkit.env.masks import mask_method
 from rlkit.env.normalizers import freeze_statistics, normalized_alike, normalizers_in
 from rlkit.env.opengl import choose_backend
@@ -216,6 +216,7 @@ class EnvSource:
                 self.make_pool = probe.make_pool
 
     def _use_objects(self, envs: list[Any], wrappers: tuple[Wrapping, ...]) -> None:
+        envs = list(map(adapted, envs))
         for env in envs:
             check_env(env, "The env")
             for wrap in wrappers:

@@ -39,6 +39,8 @@ class Evaluation:
     success_rate: float | None = None
     invalid_actions: int = 0  # the steps with info["invalid_action"]
     usage: Mapping[str, float] = field(default_factory=dict)  # a backbone's tokens and cost
+    #: Each agent's return in each episode, if an episode's last info has "agent_returns".
+    agent_returns: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     @property
     def mean_return(self) -> float:
@@ -68,21 +70,23 @@ def evaluate(
     """
     episodes = check_value("The number of episodes", episodes, Count)
     seed = derive_seed(check_value("seed", seed, Natural), "evaluation")
+    examined: list[_Examined]
     if own and source.vector is not None:
-        played, invalid = _play_vector(act, source, episodes, seed, on_frame, max_steps), 0
+        played, examined = _play_vector(act, source, episodes, seed, on_frame, max_steps), []
     else:
         with ExitStack() as stack:
             if own:
                 envs = source.borrow()[: 1 if on_frame else episodes]
             else:
                 envs = _copies(source, episodes, on_frame is not None, stack)
-            played, invalid = _play_singles(act, envs, episodes, seed, on_frame, max_steps)
+            played, examined = _play_singles(act, envs, episodes, seed, on_frame, max_steps)
     successes = [episode.success for episode in played]
     return Evaluation(
         np.array([episode.total_reward for episode in played]),
         np.array([episode.length for episode in played]),
         None if set(successes) == {None} else successes.count(True) / episodes,
-        invalid,
+        sum(env.invalid for env in examined),
+        agent_returns=_by_agent(examined),
     )
 
 
@@ -97,14 +101,15 @@ class _Examined(gym.Wrapper):
         self.metadata = {**env.metadata, "replayable": False}  # no need to log actions
         self.frames: list[Any] = []
         self.cut = self.invalid = 0
+        self.agent_returns: dict[int, Mapping[str, float]] = {}  # by the episode's seed
         self._seeds, self._filmed = iter(seeds), filmed
-        self._counts, self._steps = False, 0
+        self._counts, self._steps, self._episode = False, 0, 0
         limited = any(isinstance(layer, gym.wrappers.TimeLimit) for layer in layers(env))
         self._max_steps = math.inf if limited else max_steps
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         seed = next(self._seeds, None)
-        self._counts, self._steps = seed is not None, 0
+        self._counts, self._steps, self._episode = seed is not None, 0, seed or 0
         if self._rests():
             return _RESTING.to_obs(), {}
         if env_state.keeps_world(self.unwrapped):
@@ -120,6 +125,8 @@ class _Examined(gym.Wrapper):
         result = self.env.step(action)
         self._steps += 1
         self.invalid += self._counts and bool(result[4].get("invalid_action"))
+        if self._counts and "agent_returns" in result[4]:
+            self.agent_returns[self._episode] = result[4]["agent_returns"]
         self._film()
         if self._steps < self._max_steps or result[2] or result[3]:
             return result
@@ -132,6 +139,14 @@ class _Examined(gym.Wrapper):
     def _film(self) -> None:
         if self._filmed and self._counts:
             self.frames.append(np.array(self.env.render()))
+
+
+def _by_agent(examined: list[_Examined]) -> dict[str, np.ndarray]:
+    """In the order of the episodes. An agent that one of them does not name has 0 there."""
+    by_seed = {seed: found for env in examined for seed, found in env.agent_returns.items()}
+    episodes = [by_seed[seed] for seed in sorted(by_seed)]
+    agents = dict.fromkeys(agent for episode in episodes for agent in episode)
+    return {agent: np.array([episode.get(agent, 0.0) for episode in episodes]) for agent in agents}
 
 
 def _copies(source: EnvSource, episodes: int, filmed: bool, stack: ExitStack) -> list[gym.Env]:
@@ -151,8 +166,8 @@ def _play_singles(
     seed: int,
     on_frame: OnFrame | None,
     max_steps: int,
-) -> tuple[list[Episode], int]:
-    """The episodes, and how many of their actions were invalid."""
+) -> tuple[list[Episode], list[_Examined]]:
+    """The episodes, and the envs with what else they noted."""
     if on_frame:
         _check_renders(envs[0])
     examined = [
@@ -173,7 +188,7 @@ def _play_singles(
             RlkitWarning,
             stacklevel=3,
         )
-    return played, sum(env.invalid for env in examined)
+    return played, examined
 
 
 def _play_vector(

@@ -17,6 +17,8 @@ from rlkit.kernels.acting import acting_kernel, normalize
 from rlkit.kernels.images import scale_bytes
 from rlkit.xploit.sentences import SentenceCode
 
+__all__ = ["Inputs"]
+
 _CLIP = 10.0  # in standard deviations
 
 

@@ -135,3 +135,16 @@ def test_an_endless_vector_env_is_an_error():
 def test_no_episodes_is_refused():
     with pytest.raises(ConfigError, match="number of episodes"):
         play(EnvSource(Counter), 0)
+
+
+class Shared(gym.wrappers.RecordEpisodeStatistics):
+    def step(self, action):
+        *result, info = super().step(action)
+        return *result, info | {"agent_returns": {"half": self.episode_returns / 2}}
+
+
+def test_each_agents_returns_are_in_the_order_of_the_episodes():
+    result = play(EnvSource("CartPole-v1", wrappers=Shared), 20)
+    assert len(set(result.returns)) > 1
+    assert (2 * result.agent_returns["half"]).tolist() == result.returns.tolist()
+    assert play(EnvSource("CartPole-v1"), 1).agent_returns == {}

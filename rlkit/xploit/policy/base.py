@@ -24,6 +24,9 @@ class Policy(Network):
     def __init__(self, hidden: Widths | None = None, activation: Activation | None = None) -> None:
         super().__init__()
 
+    def meet(self, encoder: Network, distribution: Network) -> None:
+        """Called by an agent before `setup`, for heads that need more of these than two widths."""
+
     def forward(self, features: Tensor) -> Tensor:
         raise NotImplementedError
 
