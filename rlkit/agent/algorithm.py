@@ -1,5 +1,6 @@
 """The side of an agent that an algorithm sees: what it fills in, and what it can use."""
 
+import copy
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -12,9 +13,11 @@ from torch import Tensor, nn
 from rlkit.agent.acting import Acting
 from rlkit.agent.assembly import Assembly
 from rlkit.agent.curiosity import Curiosity
+from rlkit.agent.envs import Envs
 from rlkit.agent.meter import Meter
 from rlkit.agent.modes import Modes
 from rlkit.agent.options import AgentOptions
+from rlkit.agent.prior import Prior
 from rlkit.agent.slot import Slot
 from rlkit.agent.target import Target
 from rlkit.common.codec import Leaves, Tree
@@ -93,7 +96,9 @@ class Algorithm:
     _curiosity: Curiosity | None = None
     _meter: Meter | None = None  # on a text task
     _fine_tuned = False
+    _prior: Prior
     _assembly: Assembly
+    _envs: Envs
     _modes: Modes
     _stats: Stats
     _storage: Any
@@ -127,6 +132,11 @@ class Algorithm:
     def absorb(self, transitions: Transitions) -> None:
         """Called once `transitions` are stored and counted, to make any updates that are due."""
         raise NotImplementedError
+
+    @property
+    def offline(self) -> bool:
+        """Until it turns false, no env is stepped, and each step is one update from the replay."""
+        return False
 
     def update(self, batch: Any) -> Any:
         """Takes one gradient step."""
@@ -178,6 +188,11 @@ class Algorithm:
             self._pump()
         return result, plans
 
+    @property
+    def env_recipe(self) -> dict[str, Any] | None:
+        """The training env as `EnvSource.from_json` takes it, or None if code made it."""
+        return copy.deepcopy(self._envs.to_json()["train"])
+
     def now(self, value: float | Schedule) -> float:
         """An option's value at this step."""
         return value_at(value, self.clock.steps)
@@ -206,6 +221,7 @@ class Algorithm:
         if self.backbone is not None:
             self.backbone.follow(self.scheduler)
         if afresh:
+            self._prior = Prior()
             self._meter = None if self.backbone is None else Meter()
             self.rng = np.random.default_rng(derive_seed(self.seed, "algorithm"))
         if not same_actor:
@@ -213,6 +229,16 @@ class Algorithm:
             rng = np.random.default_rng(derive_seed(self.seed, "act"))
             self._acting: Acting = Acting(self.actor, rng if afresh else self._acting.rng)
             self._memory = Memory(self.actor, self.num_envs) if self.actor.planner else None
+
+    def _get_ready(self) -> None:
+        """Runs as `train` starts, before anything is evaluated or written."""
+
+    def _learn_offline(self) -> None:
+        """Makes the updates of the last `num_envs` steps."""
+        raise ConfigError(
+            f"{type(self).__name__} is offline, but cannot learn without an env. Derive it from "
+            "OffPolicyAgent."
+        )
 
     def _warn_of_idling(self, steps: int) -> None:
         lr = self.options.lr

@@ -41,11 +41,13 @@ class DDPG(OffPolicyAgent):
         loss, error = td_loss(self.policy.critic(features, batch.action), None, y, batch.weight)
         self.critic_optimizer.minimize(loss)
         self.record(q_loss=loss.item())
-
-        if (actor_loss := self.policy_loss(features.detach())) is not None:
-            self.actor_optimizer.minimize(actor_loss)
-            self.record(policy_loss=actor_loss.item())
+        self.update_actor(features.detach(), batch)
         return error
+
+    def update_actor(self, features: Tensor, batch: Batch) -> None:
+        if (loss := self.policy_loss(features)) is not None:
+            self.actor_optimizer.minimize(loss)
+            self.record(policy_loss=loss.item())
 
     def make_target(self) -> Target:
         return Target(body=self.actor.body, policy=self.policy)

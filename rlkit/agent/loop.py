@@ -34,6 +34,7 @@ class Loop:
 
     def run(self, target: int, progress: bool | None) -> dict[str, float]:
         agent = self.agent
+        agent._get_ready()
         with Interrupts() as interrupts, ExitStack() as stack:
             if self.folder:
                 stack.enter_context(self.folder.writing(saving.header(agent), self.clock.steps))
@@ -49,7 +50,9 @@ class Loop:
                 stack.callback(agent.logger.close)
             self._begin()
             try:
-                self._steps(target, interrupts)
+                self._offline_steps(target, interrupts)
+                if not agent.offline:
+                    self._steps(target, interrupts)
             except (CheckpointError, StorageError):  # the last checkpoint is the one to trust
                 raise
             except BaseException as error:
@@ -71,6 +74,19 @@ class Loop:
                     raise
             self._log()
         self._save()
+
+    def _offline_steps(self, target: int, interrupts: Interrupts) -> None:
+        agent, clock, callbacks = self.agent, self.clock, self.callbacks
+        due, width = self._next_due(), agent.num_envs
+        while agent.offline and clock.steps < target:
+            if interrupts.caught is not None or callbacks.stop:
+                return
+            clock.steps += width
+            agent._learn_offline()
+            callbacks.fire("on_step", agent)
+            if clock.steps >= due:
+                self._periodic(clock.steps - width)
+                due = self._next_due()
 
     def _steps(self, target: int, interrupts: Interrupts) -> None:
         agent, clock, callbacks = self.agent, self.clock, self.callbacks

@@ -1,11 +1,13 @@
 """What off-policy algorithms share: warm-up, replay, and when to update."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from rlkit.agent.assembly import Assembly
 from rlkit.agent.base import Agent
 from rlkit.agent.options import AgentOptions
 from rlkit.agent.slot import Slot
@@ -48,6 +50,14 @@ class OffPolicyAgent(Agent):
         """
         raise NotImplementedError
 
+    def prior_experience(self) -> Iterable[Transitions]:
+        """Episodes to start the replay with, as rows of env 0 that are checked and in time order.
+
+        `train` asks, twice, if the replay has not had them: in a new agent, after `reset`, and
+        after a save without the replay. They count for the normalisers and for export's checks.
+        """
+        return ()
+
     def check_options(self) -> None:
         super().check_options()
         self._backlog_limit = 32 * self.num_envs
@@ -56,7 +66,7 @@ class OffPolicyAgent(Agent):
         actor, clock, act = self.actor, self.clock, Pilot(self.actor, self._memory).act
         noise, rng, codec = self._noise.draw, actor.distribution.rng, actor.action_codec
         random_until = 0 if self._fine_tuned else self.options.learning_starts
-        self._targets = [part for part in self._learners().values() if isinstance(part, Target)]
+        self._prior.warn_of_overwriting(self._storage, self.target_steps - clock.steps)
 
         def explore(obs: Leaves, mask: Any, first: np.ndarray, env: Any = None) -> Any:
             if mask is not None:
@@ -72,12 +82,7 @@ class OffPolicyAgent(Agent):
 
     def absorb(self, transitions: Transitions) -> None:
         options, now = self.options, self.clock.steps
-        if options.normalize_obs:
-            self.actor.inputs.observe(self._storage.as_sampled(transitions))
-        if self._curiosity:
-            transitions = self._curiosity.watch(transitions, self._storage)
-        if self._reward_scale:
-            self._reward_scale.observe(transitions)
+        self._observe(transitions)
         # Each of the rows is one step, so the schedule is the same for any number of envs.
         start = max(now - len(transitions), self._stored_since + options.learning_starts)
         for step in range(start + 1, now + 1):
@@ -87,6 +92,31 @@ class OffPolicyAgent(Agent):
             if step % options.target_every == 0:
                 for target in self._targets:
                     target.follow(options.tau)
+
+    def _observe(self, transitions: Transitions) -> None:
+        if self.options.normalize_obs:
+            self.actor.inputs.observe(self._storage.as_sampled(transitions))
+        if self._curiosity:
+            transitions = self._curiosity.watch(transitions, self._storage)
+        if self._reward_scale:
+            self._reward_scale.observe(transitions)
+
+    def _get_ready(self) -> None:
+        self._prior.load_into(self)
+        self._targets = [part for part in self._learners().values() if isinstance(part, Target)]
+
+    def _learn_offline(self) -> None:
+        options, now = self.options, self.clock.steps
+        for step in range(now - self.num_envs + 1, now + 1):
+            self._update_once()
+            if step % options.target_every == 0:
+                for target in self._targets:
+                    target.follow(options.tau)
+
+    def _install(self, assembly: Assembly, afresh: bool) -> None:
+        if not afresh:
+            self._prior.check_swap(self._storage, assembly.modules["storage"])
+        super()._install(assembly, afresh)
 
     def _update_once(self) -> None:
         actor, storage = self.actor, self._storage

@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from rlkit.agent.archive import Archive
+from rlkit.agent.prior import Prior
 from rlkit.common.errors import CheckpointError, RlkitWarning
 from rlkit.common.network import Network, to_tensors
 from rlkit.plugin import registry
@@ -52,6 +53,7 @@ def state(agent: "Agent", replay: bool = True) -> dict[str, Any]:
         "updates": agent.updates,
         "target_steps": agent.target_steps,
         "stored_since": agent._stored_since if keep_storage else agent.steps,
+        "prior": dataclasses.asdict(agent._prior) | ({} if keep_storage else {"stored": 0}),
         "logged_at": agent._logged_at,
         "last_evaluation": agent._last_evaluation,
         "masked": agent.actor.masked,
@@ -110,6 +112,7 @@ def restore(agent: "Agent", saved: Mapping[str, Any]) -> None:
     agent.clock.steps, agent.clock.updates = int(progress["steps"]), int(progress["updates"])
     agent.target_steps = int(progress["target_steps"])
     agent._stored_since, agent._logged_at = int(progress["stored_since"]), progress["logged_at"]
+    agent._prior = Prior(**{name: int(n) for name, n in progress.get("prior", {}).items()})
     agent._last_evaluation = dict(progress["last_evaluation"])
     agent.actor.masked, agent._fine_tuned = bool(progress["masked"]), bool(progress["fine_tuned"])
     agent._stats.load_state_dict(progress["stats"])

@@ -35,5 +35,7 @@ class TD3(DDPG):
         return (action + to_tensor(noise, self.device)).clamp(-1, 1)
 
     def policy_loss(self, features: Tensor) -> Tensor | None:
-        due = (self.updates + 1) % self.options.policy_every == 0
-        return super().policy_loss(features) if due else None
+        return super().policy_loss(features) if self.actor_is_due() else None
+
+    def actor_is_due(self) -> bool:
+        return (self.updates + 1) % self.options.policy_every == 0

@@ -40,15 +40,17 @@ class Recording:
         self._env = self.due = 0
 
     def add(self, transitions: Transitions, steps: int) -> None:
-        rows, masks = self._rows, transitions.mask
         for row in (transitions.env == self._env).nonzero()[0].tolist():
-            obs = [leaf[row].copy() for leaf in transitions.obs]
-            first = not len(rows) % CLIP or bool(transitions.first[row])
-            rows.append((obs, None if masks is None else masks[row].copy(), first))
-            if not len(rows) % CLIP:
-                del rows[: -self._capacity]
+            if self._keep(transitions, row):
                 self._env, self.due = (self._env + 1) % self._num_envs, steps + steps // _SPACING
                 return
+
+    def add_given(self, piece: Transitions, start: int, total: int) -> None:
+        """Takes clips evenly from a data set of `total` rows, in which `piece` is at `start`."""
+        clips = self._capacity // CLIP
+        clip, place = np.divmod(np.arange(start, start + len(piece)), max(CLIP, total // clips))
+        for row in np.flatnonzero((place < CLIP) & (clip < clips)).tolist():
+            self._keep(piece, row)
 
     def observations(self) -> Observations | None:
         if not self._rows:
@@ -71,3 +73,14 @@ class Recording:
             for row, starts in enumerate(first.tolist()):
                 mask = None if masks is None else masks[row]
                 self._rows.append(([leaf[row] for leaf in obs], mask, starts))
+
+    def _keep(self, transitions: Transitions, row: int) -> bool:
+        """Whether the row ends a clip."""
+        rows, masks = self._rows, transitions.mask
+        obs = [leaf[row].copy() for leaf in transitions.obs]
+        first = not len(rows) % CLIP or bool(transitions.first[row])
+        rows.append((obs, None if masks is None else masks[row].copy(), first))
+        if len(rows) % CLIP:
+            return False
+        del rows[: -self._capacity]
+        return True

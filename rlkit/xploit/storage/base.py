@@ -1,5 +1,6 @@
 """What an agent asks of the module that keeps its experience."""
 
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import ClassVar
@@ -54,6 +55,7 @@ class Replay(Storage):
 
     #: Whether `sample` changes its rows' observations, which `runs` gives as they were stored.
     relabels: ClassVar[bool] = False
+    capacity: int = sys.maxsize  # the most rows that it keeps, once it is built
 
     def sample(self, batch_size: int) -> Batch:
         """Draws rows with replacement, as tensors on the agent's device."""
