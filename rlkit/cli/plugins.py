@@ -1,17 +1,21 @@
-"""`rlkit plugins`: what is installed, and what each one adds."""
+"""`rlkit plugins`: what is installed, what each one adds, and a start for a new one."""
 
 import json
 import warnings
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from rlkit.cli.output import stdout_to_stderr
+from rlkit.cli.output import stdout_to_stderr, typed_as
 from rlkit.cli.parameters import AsJson
-from rlkit.common.errors import ConfigError, RlkitWarning
+from rlkit.cli.scaffold.naming import check_free, parse_name
+from rlkit.cli.scaffold.writing import next_steps, render, source_file, write_new
+from rlkit.common.errors import ConfigError, RlkitWarning, suggest
 from rlkit.hub.cookbook import read_recipes
 from rlkit.plugin import API_VERSION, Entry, Plugin, registry
 from rlkit.plugin.packages import LIMIT
+from rlkit.run.disk import as_path
 
 app = typer.Typer(rich_markup_mode=None)
 
@@ -27,6 +31,8 @@ def plugins(
 ) -> None:
     """List the installed plugins, or write a new one."""
     if context.invoked_subcommand:
+        if check or as_json:
+            raise ConfigError("--check and --json are for the list of plugins. Leave them out.")
         return
     with stdout_to_stderr(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The plugin .* is left out", RlkitWarning)
@@ -38,6 +44,32 @@ def plugins(
         print("\n".join(map(_as_text, found)) or empty)
     if check and any(facts["errors"] for facts in found):
         raise typer.Exit(1)
+
+
+@app.command()
+def new(
+    name: Annotated[
+        str, typer.Argument(metavar="NAME", help="Such as my-thing, for rlkit-my-thing.")
+    ],
+    kind: Annotated[
+        str, typer.Option("--kind", metavar="KIND", help=f"One of {', '.join(registry.kinds)}.")
+    ],
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The package's folder. Left out, its name.")
+    ] = None,
+) -> None:
+    """Write a package with a working example of one kind, and its tests."""
+    names, kind = parse_name(name), kind.strip().lower()
+    if kind not in registry.kinds:
+        raise ConfigError(f"There is no kind {kind!r}. {suggest(kind, registry.kinds)}")
+    with stdout_to_stderr():
+        check_free(names, kind)
+    folder = as_path(out or names.package)
+    write_new(folder, render(names, kind))
+    enter = [] if folder == Path.cwd() else [f"cd {typed_as(folder)}"]
+    print(f"Wrote {names.package}, which adds the {kind} {names.registered}. Next:\n")
+    print(*(f"  {line}" for line in [*enter, *next_steps(names, kind)]), sep="\n")
+    print(f"\nThen make {source_file(names, kind)} your own.")
 
 
 def _facts(plugin: Plugin, check: bool) -> dict[str, Any]:
