@@ -22,6 +22,7 @@ ROWS = {
     "IQL": ("iql", {}, True),
     "TD3+BC": ("td3_bc", {}, True),
     "TD3+BC, alpha=2.5": ("td3_bc", {"alpha": 2.5}, False),
+    "IQL, random half": ("iql", {"dataset": RANDOM}, True),
 }
 
 
@@ -44,7 +45,7 @@ def mixed_data() -> minari.MinariDataset:
 def measure(row: str, seed: int) -> dict[str, float]:
     name, changes, goes_online = ROWS[row]
     plan = recipe(name, ENV)
-    with plan.build(dataset=MIXED, seed=seed, **changes) as agent:
+    with plan.build(seed=seed, **{"dataset": MIXED} | changes) as agent:
         agent.train(plan.steps)
         returns = {"offline": round(agent.eval(EPISODES).mean_return, 1)}
         if goes_online:
@@ -56,14 +57,15 @@ def measure(row: str, seed: int) -> dict[str, float]:
 def main() -> None:
     torch.set_num_threads(1)
     results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
-    results["data"] = round(fmean(float(episode.rewards.sum()) for episode in mixed_data()), 1)
+    for name, data in (("data", mixed_data()), ("random half", minari.load_dataset(RANDOM))):
+        results[name] = round(fmean(float(episode.rewards.sum()) for episode in data), 1)
+        print(name, results[name])
     for row in ROWS:
         for seed in SEEDS:
             if str(seed) not in results.setdefault(row, {}):
                 results[row][str(seed)] = measure(row, seed)
                 RESULTS.write_text(json.dumps(results, indent=1) + "\n")
         print(row, results[row], flush=True)
-    print("The data's mean return:", results["data"])
 
 
 if __name__ == "__main__":
