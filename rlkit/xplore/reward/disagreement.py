@@ -29,6 +29,7 @@ class Disagreement(LearnedReward):
 
     def setup(self, context: Context) -> None:
         super().setup(context)
+        self.embedding.requires_grad_(False)
         inputs = self.latent_dim + self.action_features.width
         models = (self.make_mlp(inputs, self.latent_dim) for _ in range(self.num_models))
         self.models = self.keep("models", nn.ModuleList(models))

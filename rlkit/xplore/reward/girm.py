@@ -30,6 +30,7 @@ class GIRM(LearnedReward):
 
     def setup(self, context: Context) -> None:
         super().setup(context)
+        self.embedding.requires_grad_(False)
         state, action = self.latent_dim, self.action_features.width
         self.guess = ActionGuess(context.action)
         self.posterior = self.keep("posterior", self.make_mlp(2 * state, 2 * action))

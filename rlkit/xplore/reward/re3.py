@@ -35,6 +35,7 @@ class RE3(EmbeddedReward):
 
     def setup(self, context: Context) -> None:
         super().setup(context)
+        self.embedding.requires_grad_(False)
         self._memory, self._seen = np.zeros((0, self.latent_dim), np.float32), 0
 
     def from_distance(self, distance: np.ndarray) -> np.ndarray:

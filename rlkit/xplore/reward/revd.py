@@ -33,6 +33,7 @@ class REVD(EmbeddedReward):
 
     def setup(self, context: Context) -> None:
         super().setup(context)
+        self.embedding.requires_grad_(False)
         self.episodes = self.keep("episodes", _TwoEpisodes(context.num_envs, self.capacity, self.k))
 
     def record(self, rows: Transitions) -> tuple[np.ndarray, np.ndarray]:

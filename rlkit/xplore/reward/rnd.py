@@ -16,6 +16,7 @@ class RND(LearnedReward):
 
     def setup(self, context: Context) -> None:
         super().setup(context)
+        self.embedding.requires_grad_(False)
         self.predictor = self.make_embedding("predictor")
         self.optimize(self.predictor)
 
