@@ -15,6 +15,8 @@ from rlkit.common.errors import ConfigError
 from rlkit.plugin import registry
 from rlkit.plugin.packages import CORE
 from rlkit.testing.random_env import RandomEnv
+from rlkit.xploit.backbone import Backbone
+from rlkit.xploit.storage import Replay
 
 _POINT, _IMAGE = spaces.Box(-1, 1, (2,)), spaces.Box(0, 255, (3, 36, 36), np.uint8)
 OBSERVATIONS: list[spaces.Space] = [
@@ -51,14 +53,19 @@ _SMALL = {
     "group_size": 2,
     "log_every": 16,
 }
-_PLAINEST = ("ppo", "dqn", "sac", "ddpg", "sac_discrete", "ppg", "react")
+_PLAINEST = ("ppo", "dqn", "sac", "ddpg", "sac_discrete", "ppg")
 
 
 def agents_for(kind: str, cls: type | None) -> list[type[Agent]]:
     """The agents whose slot takes `cls`: rlkit's plainest, or else any that is registered."""
-    plainest = [registry.get("agent", f"{CORE}:{name}") for name in _PLAINEST]
     if cls is None:
-        return plainest[:1]
+        return [registry.get("agent", f"{CORE}:ppo")]
+    # PPO takes a replay and a backbone too, but it neither samples the one nor prompts the other.
+    first: tuple[str, ...] = ("dqn", "sac") if issubclass(cls, Replay) else ()
+    first = ("react",) if issubclass(cls, Backbone) or not getattr(cls, "learns", True) else first
+    plainest = [
+        registry.get("agent", f"{CORE}:{name}") for name in dict.fromkeys(first + _PLAINEST)
+    ]
 
     def take_it(agents: list[type[Agent]]) -> list[type[Agent]]:
         return [a for a in agents if kind in a.slots and a.slots[kind].takes(cls)]
@@ -72,9 +79,10 @@ def random_envs(obs: spaces.Space | None, action: spaces.Space | None) -> list[C
     return [partial(RandomEnv, o, a, masked=isinstance(a, spaces.Discrete)) for o, a in pairs]
 
 
-def small_options(cls: type[Agent]) -> dict[str, Any]:
+def small_options(cls: type[Agent], for_text: bool) -> dict[str, Any]:
     declared = {field.name for field in dataclasses.fields(cls.Options)}  # type: ignore[arg-type]
-    small = {name: value for name, value in _SMALL.items() if name in declared}
+    usual = _SMALL | {"num_steps": 4, "batch_size": 4} if for_text else _SMALL
+    small = {name: value for name, value in usual.items() if name in declared}
     in_step = {"scheduler": None} if "scheduler" in cls.slots else {}
     return {"num_envs": 2, "device": "cpu", **small, **in_step}
 

@@ -27,21 +27,25 @@ def globals_seeded(seed: int) -> Iterator[None]:
         torch.set_rng_state(tensors)
 
 
+def expect_globals_untouched(run: Callable[[], Any], source: str, seed: int = 1) -> Any:
+    """Returns what `run` gives. `source` is what it should draw from instead."""
+    with globals_seeded(seed):
+        before, result = _states(), run()
+        for name, state in _states().items():
+            if difference(before[name], state):
+                raise BreachError(
+                    f"The global generator of {name} was changed.",
+                    f"Something draws from it or seeds it. Draw from {source}.",
+                )
+    return result
+
+
 def expect_repeatable(run: Callable[[], Any], source: str = "self.rng") -> None:
     """`run` gives the same whatever state the global generators are in, and leaves them so."""
-    results = []
-    for seed in (1, 2):
-        with globals_seeded(seed):
-            before = _states()
-            results.append(run())
-            for name, state in _states().items():
-                if difference(before[name], state):
-                    raise BreachError(
-                        f"The global generator of {name} was changed.",
-                        f"Something draws from it or seeds it. Draw from {source}.",
-                    )
+    first, second = (expect_globals_untouched(run, source, seed) for seed in (1, 2))
     expect_same(
-        *results[:2],
+        first,
+        second,
         when="In a second run with the same seed",
         cause="A generator without a seed, the time, or state that instances share, such as a "
         f"class attribute. Draw from {source}.",

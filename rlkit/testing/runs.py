@@ -1,10 +1,13 @@
 """Short training runs, and all of one that must repeat."""
 
+import copy
 from typing import Any
 
+import gymnasium as gym
 import torch
 from torch import nn
 
+from rlkit.common.codec import Leaves
 from rlkit.common.transitions import Transitions
 from rlkit.run import Callback
 from rlkit.testing.compare import snapshot
@@ -18,16 +21,45 @@ class Tape(Callback):
         self.steps: list[Transitions] = []
 
     def on_transitions(self, agent: Any, transitions: Any) -> None:
-        self.steps.append(transitions)
+        self.steps.append(copy.deepcopy(transitions))
 
 
 def run(agent: Any, *lengths: int) -> dict[str, Any]:
-    """Trains once for each length. Returns what the last call did, and the weights after it."""
+    """Trains once for each length. Returns what the last call did, and the weights after it.
+
+    An agent that only prompts cannot train, and samples some replies instead.
+    """
+    if prompts(agent):
+        obs = agent.actor.obs_codec.rows(starts(agent, 2))
+        for _ in lengths:
+            replies = agent.act(obs, first=True, deterministic=False)
+        return snapshot(replies, "reply")
     for steps in lengths:
         agent.train(steps, progress=False, callbacks=[tape := Tape()])
     taken = [{"action": step.action, "reward": step.reward} for step in tape.steps]
     counts = {"steps": agent.steps, "updates": agent.updates}
     return snapshot({**counts, **agent.state_dict(), "step": taken})
+
+
+def prompts(agent: Any) -> bool:
+    return not getattr(agent.policy, "learns", True)
+
+
+def new_env(agent: Any) -> gym.Env:
+    """One more of the agent's envs, with its options and wrappers."""
+    return agent._envs.collector().source.fresh()
+
+
+def starts(agent: Any, rows: int) -> Leaves:
+    """The first observations of some episodes."""
+    with new_env(agent) as env:
+        return agent.actor.obs_codec.stack([env.reset(seed=seed)[0] for seed in range(rows)])
+
+
+def experience(agent: Any, steps: int) -> list[Transitions]:
+    """Each step of a run, for a module that is fed by hand."""
+    agent.train(steps, progress=False, callbacks=[tape := Tape()])
+    return tape.steps
 
 
 def weights(agent: Any) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import copy
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -16,7 +16,7 @@ from rlkit.agent import Agent, load
 from rlkit.common.errors import ConfigError
 from rlkit.common.module import Module
 from rlkit.common.network import seeded
-from rlkit.common.options import Count, check_value
+from rlkit.common.options import Count, NonNegative, check_value
 from rlkit.common.slots import SLOTS
 from rlkit.plugin import registry
 from rlkit.plugin.specs import module_to_json
@@ -25,7 +25,7 @@ from rlkit.testing.generators import globals_seeded
 from rlkit.testing.report import BreachError
 
 _STEPS = 38  # enough for several updates of every kind, and not the end of a rollout
-_TEXT_STEPS = 18
+_TEXT_STEPS = 10
 
 
 @dataclass(frozen=True)
@@ -52,10 +52,12 @@ class Subject:
         self.env, self._agent = self.arguments.pop("env", None), self.arguments.pop("agent", None)
         self.export = check_value("export", self.arguments.pop("export", {}), dict[str, Any])
         self.opener = self.arguments.pop("load", None) if kind == "exporter" else None
+        self.tolerance = check_value("tolerance", self.arguments.pop("tolerance", 0.0), NonNegative)
         self._steps = check_value("steps", self.arguments.pop("steps", None), Count | None)
         self._spaces = [self.arguments.pop(f"{x}_space", None) for x in ("observation", "action")]
         self._refuse_contradictions()
-        self.setting, self._fit = "", None  # type: str, Fit | None
+        self.setting = ""
+        self._fit: Fit | None = None
         self._open = ExitStack()
 
     def __enter__(self) -> Self:
@@ -106,13 +108,17 @@ class Subject:
         with seeded(0):  # a plain torch module draws its weights now
             return target(**self.options)
 
-    def agent(self, **changes: Any) -> Any:
+    def agent(self) -> Any:
         """A new, small agent that has the target in it, or is the target."""
-        return self._build(self.fit(), changes)
+        return self._build(self.fit())
 
-    def module(self, **changes: Any) -> Any:
+    def control(self) -> Any:
+        """The same agent, with its default in the target's slot."""
+        return self._build(self.fit(), with_target=False)
+
+    def module(self) -> Any:
         """The target, built as an agent builds it."""
-        return self.agent(**changes)._assembly.modules[self.kind]
+        return self.agent()._assembly.modules[self.kind]
 
     def load(self, path: Path) -> Any:
         """Opens a checkpoint, giving it again only what has no name."""
@@ -138,10 +144,10 @@ class Subject:
         refusals: list[str] = []
         for cls in self._agents():
             for env in self._envs():
-                fit: Fit | None = Fit(cls, env, fitting.small_options(cls))
+                fit: Fit | None = Fit(cls, env, fitting.small_options(cls, self.for_text))
                 while fit:
                     try:
-                        agent = self._build(fit, {})
+                        agent = self._build(fit)
                     except ConfigError as error:
                         fewer = fitting.without_refused(fit.small, error)
                         fit = Fit(cls, env, fewer) if len(fewer) < len(fit.small) else None
@@ -153,14 +159,14 @@ class Subject:
                         return fit
         raise self._misfit(list(dict.fromkeys(refusals)))
 
-    def _build(self, fit: Fit, changes: Mapping[str, Any]) -> Any:
+    def _build(self, fit: Fit, with_target: bool = True) -> Any:
         arguments = {**fit.small, **self._arguments()}
         arguments |= {slot: _unbuilt(arguments[slot]) for slot in SLOTS if slot in arguments}
-        if self.kind in SLOTS:
+        if self.kind in SLOTS and with_target:
             arguments[self.kind] = self.make()
         if self.kind == "logger" or arguments.get("logger"):
             arguments["run_dir"] = self.path("run")
-        return self.closing(fit.agent(fit.env, **arguments | dict(changes)))
+        return self.closing(fit.agent(fit.env, **arguments))
 
     def _arguments(self) -> dict[str, Any]:
         """What the author has asked of the agent."""
@@ -180,7 +186,8 @@ class Subject:
         given = self.target if self.kind == "agent" else self._agent
         if given is None:
             module = self.make() if self.kind in SLOTS else None
-            if module is None or (self.kind == "encoder" and not isinstance(module, Module)):
+            is_plain = isinstance(module, nn.Module) and not isinstance(module, Module)
+            if module is None or (is_plain and self.kind == "encoder"):
                 return fitting.agents_for(self.kind, None)
             return fitting.agents_for(self.kind, type(module))
         cls = registry.get("agent", given) if isinstance(given, str) else given
@@ -223,12 +230,11 @@ class Subject:
 
     def _refuse_contradictions(self) -> None:
         has_spaces = any(space is not None for space in self._spaces)
-        own: dict[str, Callable[[], bool]] = {
-            "env": lambda: self.env is not None or has_spaces,
-            "agent": lambda: self._agent is not None,
-        }
-        if own.get(self.kind, lambda: self.kind in self.arguments)():
+        given = {"env": self.env is not None or has_spaces, "agent": self._agent is not None}
+        if given.get(self.kind, self.kind in self.arguments):
             raise ConfigError(f"The target is the {self.kind}, so another cannot be given too.")
+        if self.kind == "recipe" and (has_spaces or self._agent is not None):
+            raise ConfigError("A recipe names its own agent and env. To pick a table, give env=.")
         if self.env is not None and has_spaces:
             raise ConfigError("env has spaces of its own. Give it or the spaces, but not both.")
         if self.env is not None and not (isinstance(self.env, str) or callable(self.env)):

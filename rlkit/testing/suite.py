@@ -28,8 +28,8 @@ def check(
 
     `target` is a registered name, a dict of a name and options, a class or an instance. `only` and
     `skip` name clauses. `how` gives what the target needs: `env` (an id or a function) or
-    `observation_space` and `action_space`, `agent`, `steps`, `export` (its options), and any
-    argument of the agent's.
+    `observation_space` and `action_space`, `agent`, `steps`, `tolerance`, `export` (its options),
+    `load` (for an exporter's files), and any argument of the agent's.
     """
     __tracebackhide__ = True
     from rlkit.testing.subject import Subject  # here, so that `private_uses` needs no torch

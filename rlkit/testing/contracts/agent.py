@@ -24,7 +24,7 @@ def config(subject: Subject) -> None:
 def acts(subject: Subject) -> None:
     """`act` gives actions in the action space, for one observation and for a batch."""
     agent = subject.agent()
-    obs, codec = networks.observations(subject, agent, ROWS), agent.actor.obs_codec
+    obs, codec = networks.observations(agent, ROWS), agent.actor.obs_codec
     actions, before = agent.actor.action_codec, snapshot(obs, "obs")
     for deterministic in (True, False):
         how = {"first": True, "deterministic": deterministic}

@@ -6,7 +6,7 @@ import torch
 
 from rlkit.testing.compare import expect_array
 from rlkit.testing.contracts import networks, shared
-from rlkit.testing.contracts.networks import BATCHES, ROWS, arrays, take
+from rlkit.testing.contracts.networks import BATCHES, arrays, take
 from rlkit.testing.subject import Subject
 
 
@@ -51,8 +51,7 @@ def kernel(subject: Subject) -> None:
 
 def _prepare(subject: Subject) -> tuple[Any, Any]:
     agent, encoder = networks.acting(subject)
-    raw = agent.actor.tensors(networks.observations(subject, agent, ROWS))
-    return encoder, agent.actor.inputs(raw)
+    return encoder, networks.encoder_inputs(agent)
 
 
 CLAUSES = [shared.builds, shared.config, shapes, rows, inputs, gradients, kernel]

@@ -13,6 +13,7 @@ from rlkit.testing.compare import expect_same, snapshot
 from rlkit.testing.contracts import shared
 from rlkit.testing.generators import expect_repeatable
 from rlkit.testing.report import BreachError
+from rlkit.testing.runs import new_env
 from rlkit.testing.subject import Subject
 
 _STEPS = 60
@@ -49,7 +50,7 @@ def inputs(subject: Subject) -> None:
             {"action": step.get("chosen")},
             {"action": step.get("action")},
             "After step",
-            "It clips or scales the action in place, and the agent learns from that array. Copy it.",
+            "It clips or scales the action in place, and the agent learns from it. Copy it.",
         )
 
 
@@ -86,7 +87,7 @@ def resumes(subject: Subject) -> None:
 
 
 def _make(subject: Subject) -> gym.Env:
-    return subject.closing(subject.agent()._envs.collector().source.fresh())
+    return subject.closing(new_env(subject.agent()))
 
 
 def _play(env: gym.Env, seed: int) -> Iterator[dict[str, Any]]:

@@ -12,7 +12,7 @@ from rlkit.testing.subject import Subject
 def passive(subject: Subject) -> None:
     """The agent takes the same steps and learns the same weights with it as without it."""
     expect_same(
-        run(in_step(subject.agent(logger=None)), subject.steps),
+        run(in_step(subject.control()), subject.steps),
         run(subject.agent(), subject.steps),
         "With the logger",
         "An event writes to the arrays that it is given, draws from the agent's or torch's "
@@ -44,7 +44,7 @@ def resumes(subject: Subject) -> None:
         saved,
         _state(loaded.logger),
         "After loading",
-        "`state_dict` leaves something out, or `load_state_dict` does not put it back.",
+        shared.LOST_STATE,
     )
     run(loaded, subject.steps)
 

@@ -4,7 +4,6 @@ import copy
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves, tree_map_only
@@ -13,7 +12,7 @@ from rlkit.common.codec import Leaves
 from rlkit.common.network import Kernel, Network, kernel_of
 from rlkit.testing.compare import CLOSE, expect_same, snapshot
 from rlkit.testing.report import BreachError, InapplicableError
-from rlkit.testing.runs import Tape, stir
+from rlkit.testing.runs import starts, stir
 from rlkit.testing.subject import Subject
 
 ROWS = 6  # the size of no other axis
@@ -31,15 +30,18 @@ def normal(*shape: int, seed: int = 0) -> Tensor:
     return torch.randn(shape, generator=torch.Generator().manual_seed(seed))
 
 
-def observations(subject: Subject, agent: Any, rows: int) -> Leaves:
-    """Raw ones: drawn from the space, or on a text task, met in play."""
+def observations(agent: Any, rows: int) -> Leaves:
+    """Raw ones: drawn from the space, or on a text task, given by the env."""
     if agent.backbone is not None:
-        subject.agent().train(rows, progress=False, callbacks=[tape := Tape()])
-        columns = zip(*(step.obs for step in tape.steps), strict=True)
-        return [np.concatenate(column)[:rows] for column in columns]
+        return starts(agent, rows)
     space = copy.deepcopy(agent.observation_space)
     space.seed(0)
     return agent.actor.obs_codec.stack([space.sample() for _ in range(rows)])
+
+
+def encoder_inputs(agent: Any) -> Any:
+    """Observations as an encoder or an augmentation gets them."""
+    return agent.actor.inputs(agent.actor.tensors(observations(agent, ROWS)))
 
 
 def take(tree: Any, rows: Any) -> Any:
@@ -60,7 +62,7 @@ def expect_separate_rows(what: str, function: Callable[..., Any], *inputs: Any) 
             {what: take(together, slice(row, row + 1))},
             {what: alone},
             f"For row {row} alone, against the same row in a batch of {ROWS}",
-            "A mean, a softmax or a reshape runs over the batch axis, or a call leaves state behind.",
+            "A mean, a softmax or a reshape runs over the batch axis, or a call leaves state.",
             CLOSE,
         )
 

@@ -27,8 +27,8 @@ def shapes(subject: Subject) -> None:
     for size in BATCHES:
         plan, memory = planner.step(x[:size, 0].clone(), _blank(planner, size))
         expect_array(plan, f"For a batch of {size}, the plan", (size, planner.plan_dim), cause)
-        names = [dict.fromkeys(state, True) for state in (planner.memory_shapes, memory)]
-        expect_same(*names[:2], when="In the memory", cause=cause)
+        declared, found = (dict.fromkeys(names) for names in (planner.memory_shapes, memory))
+        expect_same(declared, found, "In the memory", cause)
         for name, shape in planner.memory_shapes.items():
             what = f"For a batch of {size}, the memory {name!r}"
             expect_array(memory[name], what, (size, *shape), cause)

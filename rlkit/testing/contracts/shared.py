@@ -10,11 +10,14 @@ from rlkit import deploy
 from rlkit.common.errors import ExportError, require
 from rlkit.common.module import Module
 from rlkit.plugin.specs import from_json, to_json
+from rlkit.run.checkpoint import read_checkpoint, write_checkpoint
 from rlkit.testing.compare import difference, expect_same
 from rlkit.testing.generators import expect_repeatable
 from rlkit.testing.report import BreachError, InapplicableError
-from rlkit.testing.runs import in_step, run, stir, weights
+from rlkit.testing.runs import in_step, prompts, run, stir, weights
 from rlkit.testing.subject import Subject
+
+LOST_STATE = "`state_dict` leaves something out, or `load_state_dict` does not put it back."
 
 
 def builds(subject: Subject) -> None:
@@ -42,8 +45,10 @@ def config(subject: Subject) -> None:
 
 
 def trains(subject: Subject) -> None:
-    """An agent trains with it and gives finite metrics, and its weights, if it has any, change."""
+    """An agent trains with it and gives finite metrics, and any weights of its own change."""
     agent = subject.agent()
+    if prompts(agent):
+        raise InapplicableError("the agent only prompts")
     before = agent.state_dict()
     metrics = agent.train(subject.steps, progress=False)
     for name, value in metrics.items():
@@ -52,9 +57,9 @@ def trains(subject: Subject) -> None:
                 f"The metric {name} is {value}.",
                 "A loss or `metrics()` divides by zero. Leave a figure out until it has a value.",
             )
-    own = agent._assembly.modules.get(subject.kind, agent.actor)
+    own = agent.actor if subject.kind == "agent" else agent._assembly.modules.get(subject.kind)
     own = getattr(own, "networks", own) if subject.kind == "reward" else own
-    if subject.kind == "backbone" or not isinstance(own, nn.Module):
+    if not isinstance(own, nn.Module):
         return
     prefix = "" if own is agent.actor else subject.kind
     learnable = [name for name, p in own.named_parameters(prefix) if p.requires_grad]
@@ -62,7 +67,8 @@ def trains(subject: Subject) -> None:
     if learnable and not any(difference(before[n], after[n]) for n in learnable if n in before):
         raise BreachError(
             f"After {agent.steps} steps and {agent.updates} updates, no weight has changed.",
-            "No optimiser holds them, or the loss is cut off from them by `detach` or `no_grad`."
+            "No optimiser holds them, the loss is cut off from them by `detach` or `no_grad`, or "
+            "the env paid no reward."
             if agent.updates
             else "Updates start later. Give steps=, or options under which they start sooner.",
         )
@@ -83,14 +89,17 @@ def resumes(subject: Subject) -> None:
         "`load_state_dict`, or in a network make it a buffer."
     )
     expect_same(weights(agent), weights(loaded), "Just after loading", cause)
-    expected = run(agent, subject.steps)
-    expect_same(expected, run(loaded, subject.steps), "After loading and training on", cause)
+    if agent.backbone is not None and not subject.tolerance:
+        cause += " If it is only rounding: a backbone's cache is not saved, so give tolerance=1e-3."
+    expected, found = run(agent, subject.steps), run(loaded, subject.steps)
+    expect_same(expected, found, "After loading and training on", cause, subject.tolerance)
     run(whole, agent.steps)
     expect_same(
         weights(whole),
         weights(agent),
         "In two calls of train with a save between them, against one call",
         "Saving changes some state, or something starts anew in each call of train.",
+        subject.tolerance,
     )
 
 
@@ -112,6 +121,14 @@ def export(subject: Subject) -> None:
             "the batch size, or an operation that ONNX lacks.",
         ) from error
     deploy.load(written.path)
+
+
+def restored(subject: Subject, module: Module) -> Any:
+    """A new module that has been given `module`'s state, by way of a checkpoint on disk."""
+    write_checkpoint(path := subject.path("state"), {}, {"module": module.state_dict()})
+    twin = subject.module()
+    twin.load_state_dict(read_checkpoint(path).state["module"])
+    return twin
 
 
 def _as_json(module: Module) -> dict[str, Any]:
