@@ -118,5 +118,5 @@ def _made(saved: Mapping[str, Any]) -> Any:
         return module_from_json(saved)
     except ConfigError as error:
         if saved["kind"] == "logger":
-            error.add_note("To do without it, call rlkit.load with logger=None.")
+            error.add_note("To do without it, load with logger=None, or --set logger=none.")
         raise

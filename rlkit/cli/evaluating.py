@@ -64,9 +64,9 @@ def evaluate(
         raise ConfigError("A trained agent keeps its settings, so --config needs AGENT and ENV.")
     if task is not None and env is not None:
         raise ConfigError(f"ENV is {task} already. Leave --env out.")
-    (named, backbone), steps = overrides(env, None if task else assignments), None
-    if backbone and is_exported(path):
-        raise ConfigError("An exported file has no backbone. Leave its settings out.")
+    (named, modules), steps = overrides(env, None if task else assignments), None
+    if modules and is_exported(path):
+        raise ConfigError(f"An exported file has no {modules[0].key[0]}. Leave its settings out.")
     with stdout_to_stderr(), recording(video, rate) if video else nullcontext() as on_frame:
         how: dict[str, Any] = {"seed": first_seed, "on_frame": on_frame}
         if stochastic:
@@ -78,7 +78,7 @@ def evaluate(
             with asking_for(named), deployed(path, device, checksum=not no_checksum) as policy:
                 result = policy.eval(count, env=named.id, **named.options, **how)
         else:
-            with loaded(path, named, device, backbone) as agent:
+            with loaded(path, named, device, modules) as agent:
                 result, steps = agent.eval(count, **how), agent.steps
     if video:
         note(f"Wrote {typed_as(video)}")

@@ -27,15 +27,15 @@ def is_exported(path: Path) -> bool:
 
 
 def overrides(env: str | None, assignments: list[str] | None) -> tuple[NamedEnv, list[Setting]]:
-    """What a trained agent can be given anew: its env, and the settings of its backbone."""
+    """What a trained agent can be given anew: its env, and its backbone's and logger's settings."""
     settings = merge([], [s for text in assignments or () for s in parse_flag(text)])
-    backbone = [setting for setting in settings if setting.key[0] == "backbone"]
-    return NamedEnv.from_settings(env, [s for s in settings if s not in backbone]), backbone
+    modules = [setting for setting in settings if setting.key[0] in ("backbone", "logger")]
+    return NamedEnv.from_settings(env, [s for s in settings if s not in modules]), modules
 
 
 @contextmanager
 def loaded(
-    folder: Path, env: NamedEnv, device: str, backbone: Sequence[Setting] = (), trains: bool = False
+    folder: Path, env: NamedEnv, device: str, modules: Sequence[Setting] = (), trains: bool = False
 ) -> Iterator["Agent"]:
     """The saved agent, closed at the end. Only one that `trains` needs its logger."""
     if is_exported(folder):
@@ -44,10 +44,17 @@ def loaded(
             "To make an engine from an .onnx file, use `rlkit build`."
         )
     find_checkpoint(folder)  # refuses a wrong path before the slow imports
-    how = {**env.options, **({} if trains else {"logger": None})}
+    backbone, logger = ([s for s in modules if s.key[0] == k] for k in ("backbone", "logger"))
+    if logger and not trains:
+        raise ConfigError(f"{logger[0].origin}: a logger hears only of training. Leave it out.")
+    keeps_logger = trains and ("logger", "name") not in [setting.key for setting in logger]
+    how = {**env.options, **({} if keeps_logger else {"logger": None})}
     with asking_for(env), rlkit.load(folder, env.id, device=device, **how) as agent:
         if backbone:
             _reconnect(agent, backbone)
+        if logger:
+            with traced_to(logger):
+                agent.set(**to_arguments(logger, {}))
         yield agent
 
 

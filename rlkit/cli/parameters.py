@@ -18,7 +18,9 @@ EnvOverride = Annotated[
 EnvSettings = Annotated[
     list[str] | None,
     typer.Option(
-        "--set", metavar="KEY=VALUE", help="env_kwargs.NAME or wrappers, for --env; backbone.NAME."
+        "--set",
+        metavar="KEY=VALUE",
+        help="env_kwargs.NAME or wrappers, for --env; backbone.NAME; logger.",
     ),
 ]
 NoChecksum = Annotated[

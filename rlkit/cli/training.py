@@ -100,8 +100,8 @@ def resume(
     checkpoint = find_checkpoint(folder)
     is_a_runs = checkpoint.name == "checkpoint" and RunFolder.holds_run(checkpoint.parent)
     home = checkpoint.parent if is_a_runs else checkpoint
-    named, backbone = overrides(env, assignments)
-    with loaded(home, named, device, backbone, trains=True) as agent:
+    named, modules = overrides(env, assignments)
+    with loaded(home, named, device, modules, trains=True) as agent:
         budget = more or agent.target_steps - agent.steps
         if budget <= 0:
             print(f"{typed_as(home)} is finished, at {agent.steps:,} steps. Add more with --steps.")

@@ -173,4 +173,8 @@ def test_a_run_is_evaluated_without_its_loggers_plugin(install, cli):
     install.only("none")
     assert cli("eval run --episodes 1").status == 0
     assert "logger=None" in cli("resume run --steps 8").err
-    assert rlkit.load("run", logger=None).train(8)["steps"] == 16
+    assert cli("resume run --steps 8 --set logger=none").status == 0
+    assert rlkit.load("run").logger is None
+    assert cli("resume run --steps 8 --set logger=tensorboard").status == 0
+    assert rlkit.load("run").logger.summary() == "TensorBoardLogger()"
+    assert "only of training" in cli("eval run --set logger=tensorboard").err
