@@ -58,7 +58,7 @@ def test_each_kind_registers_and_builds_from_public_names(new, cli, kind):
 
 
 def test_the_generated_tests_pass(new):
-    kinds = registry.kinds if EVERYTHING else ["env", "scheduler"]
+    kinds = registry.kinds if EVERYTHING else ["env", "backbone"]
     folders = [new(f"my-{kind}", kind)[0] for kind in kinds]
     out = run("-m", "pytest", "-q", "--import-mode=importlib", "--rootdir=.", *folders)
     assert f"{3 * len(kinds)} passed" in out
