@@ -44,7 +44,8 @@ def _uses(tree: ast.Module) -> Iterator[tuple[int, str]]:
     for node in ast.walk(tree):
         if isinstance(node, ast.Attribute) and node not in inner:
             head, _, rest = ast.unparse(node).partition(".")
-            if head in bound and not _is_public(name := f"{bound[head]}.{rest}"):
+            is_dotted = head in bound and all(map(str.isidentifier, rest.split(".")))
+            if is_dotted and not _is_public(name := f"{bound[head]}.{rest}"):
                 yield node.lineno, f"{name} is not public"
         for line, name in _attributes(node):
             if name in _private_attributes():

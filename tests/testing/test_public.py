@@ -13,6 +13,7 @@ def found(tmp_path, code):
     "code",
     [
         "import rlkit\nrlkit.registry.names('env')\nrlkit.agent.PPO.slots\nrlkit.__version__",
+        "import rlkit\nrlkit.load('a.b').train(1)",
         "from rlkit import deploy\ndeploy.load",
         "from rlkit.common.options import Count\nimport rlkit.xploit.encoder as e\ne.Encoder",
         "from . import rlkit\nfrom torch._C import Graph",
@@ -31,6 +32,7 @@ def test_public_names_and_a_plugins_own_pass(tmp_path, code):
         ("from rlkit.common.options import declared_options", "declared_options"),
         ("import rlkit.agent.loop", "rlkit.agent.loop"),
         ("import rlkit as r; r.agent.loop.Loop", "rlkit.agent.loop.Loop"),
+        ("import rlkit; rlkit.agent.loop.Loop(1).run()", "rlkit.agent.loop.Loop"),
         ("import rlkit_native", "rlkit_native"),
         ("def f(agent): return agent._envs.name", "_envs"),
         ("def f(agent): return getattr(agent, '_envs')", "_envs"),
