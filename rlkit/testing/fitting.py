@@ -56,21 +56,23 @@ _SMALL = {
 _PLAINEST = ("ppo", "dqn", "sac", "ddpg", "sac_discrete", "ppg")
 
 
-def agents_for(kind: str, cls: type | None) -> list[type[Agent]]:
-    """The agents whose slot takes `cls`: rlkit's plainest, or else any that is registered."""
+def agents_for(kind: str, cls: type | None) -> Iterator[type[Agent]]:
+    """rlkit's plainest agents that take `cls`, and then any with another sort of slot."""
     if cls is None:
-        return [registry.get("agent", f"{CORE}:ppo")]
+        yield registry.get("agent", f"{CORE}:ppo")
+        return
     # PPO takes a replay and a backbone too, but it neither samples the one nor prompts the other.
-    first: tuple[str, ...] = ("dqn", "sac") if issubclass(cls, Replay) else ()
-    first = ("react",) if issubclass(cls, Backbone) or not getattr(cls, "learns", True) else first
-    plainest = [
-        registry.get("agent", f"{CORE}:{name}") for name in dict.fromkeys(first + _PLAINEST)
-    ]
-
-    def take_it(agents: list[type[Agent]]) -> list[type[Agent]]:
-        return [a for a in agents if kind in a.slots and a.slots[kind].takes(cls)]
-
-    return take_it(plainest) or take_it(list(_importable()))
+    first = ["dqn", "sac"] * issubclass(cls, Replay) + ["react"] * issubclass(cls, Backbone)
+    bases = set()
+    for name in dict.fromkeys([*first, *_PLAINEST]):
+        agent = registry.get("agent", f"{CORE}:{name}")
+        if (slot := agent.slots.get(kind)) and slot.takes(cls):
+            bases.add(slot.base)
+            yield agent
+    for agent in _importable():
+        if (slot := agent.slots.get(kind)) and slot.takes(cls) and slot.base not in bases:
+            bases.add(slot.base)
+            yield agent
 
 
 def random_envs(obs: spaces.Space | None, action: spaces.Space | None) -> list[Callable[[], Any]]:
@@ -80,7 +82,7 @@ def random_envs(obs: spaces.Space | None, action: spaces.Space | None) -> list[C
 
 
 def small_options(cls: type[Agent], for_text: bool) -> dict[str, Any]:
-    declared = {field.name for field in dataclasses.fields(cls.Options)}  # type: ignore[arg-type]
+    declared = {field.name for field in dataclasses.fields(cls.Options)}
     usual = _SMALL | {"num_steps": 4, "batch_size": 4} if for_text else _SMALL
     small = {name: value for name, value in usual.items() if name in declared}
     in_step = {"scheduler": None} if "scheduler" in cls.slots else {}

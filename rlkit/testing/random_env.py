@@ -45,7 +45,8 @@ class RandomEnv(gym.Env):
         if self._masked and not self._mask[action - space.start]:
             raise ValueError(f"The action {action} is not allowed by the mask {self._mask}.")
         taken = b"".join(leaf.tobytes() for leaf in self._actions.stack([action]))
-        self.np_random = np.random.default_rng([self.np_random.integers(2**31), zlib.crc32(taken)])
+        seed = int(self.np_random.integers(2**31)), zlib.crc32(taken)
+        self.np_random = np.random.default_rng(seed)
         self._steps += 1
         (obs, info), reward = self._observe(), self.np_random.random()
         if isinstance(obs, dict) and obs.keys() >= _GOALS:

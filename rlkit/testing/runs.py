@@ -1,6 +1,7 @@
 """Short training runs, and all of one that must repeat."""
 
 import copy
+from contextlib import closing
 from typing import Any
 
 import gymnasium as gym
@@ -52,7 +53,7 @@ def new_env(agent: Any) -> gym.Env:
 
 def starts(agent: Any, rows: int) -> Leaves:
     """The first observations of some episodes."""
-    with new_env(agent) as env:
+    with closing(new_env(agent)) as env:
         return agent.actor.obs_codec.stack([env.reset(seed=seed)[0] for seed in range(rows)])
 
 
@@ -80,4 +81,4 @@ def stir(network: nn.Module, seed: int = 0) -> None:
     for weight in network.parameters():
         noise = torch.randn(weight.shape, generator=generator, dtype=weight.dtype)
         size = float(weight.abs().mean()) if weight.numel() else 0.0
-        weight += (0.1 * min(size, 0.5) or 0.05) * noise.to(weight.device)
+        weight.add_(noise.to(weight.device), alpha=0.1 * min(size, 0.5) or 0.05)

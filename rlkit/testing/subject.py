@@ -2,7 +2,7 @@
 
 import copy
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -182,7 +182,7 @@ class Subject:
             return {**own, "num_envs": agent.num_envs, **self.arguments}
         return {**self.options, **self.arguments}
 
-    def _agents(self) -> list[type[Agent]]:
+    def _agents(self) -> Iterable[type[Agent]]:
         given = self.target if self.kind == "agent" else self._agent
         if given is None:
             module = self.make() if self.kind in SLOTS else None

@@ -72,7 +72,7 @@ def agrees(subject: Subject) -> None:
         )
     agent = _trained(subject)
     path, _ = _write(subject, agent)
-    policy = (subject.opener or deploy.load)(path)
+    policy: Any = (subject.opener or deploy.load)(path)
     codec, obs = agent.actor.obs_codec, networks.observations(agent, _ROWS)
     for row in range(_ROWS):
         one = codec.row(obs, row)
