@@ -5,6 +5,7 @@ PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 BARE := build/bare/bin/python
 BARE_PIP := $(BARE) -m pip install --quiet --constraint constraints.txt
 ROBOSUITE := build/robosuite/bin/python
+PLUGINS := $(wildcard plugins/*)
 NATIVE := $(shell find rlkit_native -type f)
 CXX_FILES := $(filter %.cpp %.h %.hpp,$(NATIVE) $(shell find deploy -type f))
 # TensorRT-RTX builds engines without a GPU.
@@ -15,18 +16,22 @@ COMMIT = $(shell git describe --always --dirty)
 export ORT_DISABLE_TELEMETRY := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test test-matrix test-runner test-extras test-robosuite lint format wheel-smoke setup clean
+.PHONY: demo test test-plugins test-matrix test-runner test-extras test-robosuite
+.PHONY: lint format wheel-smoke setup clean
 .PHONY: bench learning scores exploration echorl asynchronous deployment engine language
 
 demo: setup
 	$(BIN)/python docs/examples/demo.py runs/demo
 
-test: setup
+test: setup test-plugins
 	$(BIN)/python -m pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
+
+test-plugins: .venv/.plugins
+	set -e; for plugin in $(PLUGINS); do $(BIN)/python -m pytest -q $$plugin/tests; done
 
 test-matrix: setup
 	RLKIT_MATRIX=all $(BIN)/python -m pytest -q --numprocesses auto \
-		tests/matrix tests/deploy/test_matrix.py
+		tests/matrix tests/deploy/test_matrix.py tests/testing tests/plugin/test_new.py
 
 # Needs micromamba, for ONNX Runtime's C++ library.
 test-runner: setup
@@ -43,11 +48,11 @@ test-robosuite: build/robosuite/.installed
 	.ci/system-packages libegl1 libgl1 libgl1-mesa-dri
 	RLKIT_NATIVE=0 $(ROBOSUITE) -m pytest -q tests/extras/robosuite
 
-lint: setup
+lint: .venv/.plugins
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
-	$(BIN)/mypy
+	$(BIN)/mypy rlkit $(PLUGINS:%=%/src)
 	$(BIN)/lint-imports
 
 format: setup
@@ -110,6 +115,10 @@ setup: .venv/.installed
 # that come as source then need the setuptools above.
 .venv/.installed: .venv/.tools pyproject.toml $(NATIVE)
 	$(PIP) --no-build-isolation --config-settings build-dir=build/native --editable ".[$(EXTRAS)]"
+	touch $@
+
+.venv/.plugins: .venv/.installed $(PLUGINS:%=%/pyproject.toml)
+	$(PIP) $(PLUGINS:%=--editable "%[test]")
 	touch $@
 
 .venv/.bench: .venv/.installed
