@@ -55,9 +55,9 @@ def _find_spec(env_id: str) -> pettingzoo.EnvSpec:
     try:
         return pettingzoo.spec("parallel", task)
     except PettingZooRegistryError:
-        nearest = suggest(task, pettingzoo.parallel_registry, most=0)
+        known = [f"pettingzoo/{name}" for name in pettingzoo.parallel_registry]
         raise ConfigError(
             f"{env_id!r} names no parallel env in PettingZoo's registry. Write an id such as "
             "'pettingzoo/mpe2/simple_spread_v4', or first import the package that registers it. "
-            + nearest
+            + suggest(env_id, known, most=0)
         ) from None
