@@ -3,6 +3,7 @@
 import ast
 import importlib
 import importlib.util
+import re
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -13,6 +14,8 @@ from rlkit.common.errors import ConfigError
 _CORE = Path(__file__).parent.parent
 _NAMED_TUPLE = {"_asdict", "_replace", "_fields", "_make"}
 _BY_NAME = {"getattr", "setattr", "hasattr", "delattr"}
+_IMPORTERS = {"import_module", "resolve_name", "__import__"}
+_LAZY_PATH = re.compile(r"rlkit(\.\w+)+:\w+(\.\w+)*")  # as `registry.add` takes one
 
 
 def private_uses(package: ModuleType | str | Path) -> list[str]:
@@ -21,15 +24,26 @@ def private_uses(package: ModuleType | str | Path) -> list[str]:
     A name is public if the module that it is taken from lists it in `__all__`. An attribute is
     private if it starts with an underscore and one of rlkit's classes has it.
     """
-    root = Path(package.__file__ or "").parent if isinstance(package, ModuleType) else Path(package)
-    files = [root] if root.is_file() else sorted(root.rglob("*.py"))
+    files = [file for root in _roots(package) for file in _code_in(root)]
     if not files:
-        raise ConfigError(f"There is no Python code in {root}. Give a package or its folder.")
+        raise ConfigError(f"There is no Python code in {package}. Give a package or its folder.")
     return [
         f"{file}:{line}: {what}"
         for file in files
         for line, what in sorted(set(_uses(ast.parse(file.read_bytes(), file))))
     ]
+
+
+def _roots(package: ModuleType | str | Path) -> list[Path]:
+    """A plugin may be one file among others, or a package without an `__init__`."""
+    if not isinstance(package, ModuleType):
+        return [Path(package)]
+    places = getattr(package, "__path__", None) or [getattr(package, "__file__", None)]
+    return [Path(place) for place in places if place]
+
+
+def _code_in(root: Path) -> list[Path]:
+    return [root] if root.is_file() else sorted(root.rglob("*.py"))
 
 
 def _uses(tree: ast.Module) -> Iterator[tuple[int, str]]:
@@ -47,6 +61,9 @@ def _uses(tree: ast.Module) -> Iterator[tuple[int, str]]:
             is_dotted = head in bound and all(map(str.isidentifier, rest.split(".")))
             if is_dotted and not _is_public(name := f"{bound[head]}.{rest}"):
                 yield node.lineno, f"{name} is not public"
+        for line, name in _named_in_strings(node):
+            if not _is_public(name):
+                yield line, f"{name} is not public"
         for line, name in _attributes(node):
             if name in _private_attributes():
                 yield line, f"{name} is a private attribute of one of rlkit's classes"
@@ -58,9 +75,21 @@ def _imports(node: ast.Import | ast.ImportFrom) -> Iterator[tuple[str, str, str]
         if isinstance(node, ast.Import):
             top = alias.name.partition(".")[0]
             yield alias.asname or top, alias.name if alias.asname else top, alias.name
-        elif not node.level and alias.name != "*":
-            name = f"{node.module}.{alias.name}"
+        elif not node.level:
+            name = f"{node.module}.{alias.name}".removesuffix(".*")
             yield alias.asname or alias.name, name, name
+
+
+def _named_in_strings(node: ast.AST) -> Iterator[tuple[int, str]]:
+    """What `node` imports by a string, as a dotted name."""
+    match node:
+        case ast.Constant(str(path)) if _LAZY_PATH.fullmatch(path):
+            yield node.lineno, path.replace(":", ".")
+        case ast.Call(
+            ast.Name(function) | ast.Attribute(_, function), [ast.Constant(str(path)), *_]
+        ):
+            if function in _IMPORTERS:
+                yield node.lineno, path.replace(":", ".")
 
 
 def _is_public(dotted: str) -> bool:
@@ -88,6 +117,10 @@ def _attributes(node: ast.AST) -> Iterator[tuple[int, str]]:
             yield node.lineno, node.attr
         case ast.Call(ast.Name(function), [_, ast.Constant(str(name)), *_]) if function in _BY_NAME:
             yield node.lineno, name
+        case ast.Subscript(
+            ast.Call(ast.Name("vars")) | ast.Attribute(_, "__dict__"), ast.Constant(str(name))
+        ):
+            yield node.lineno, name
         case ast.ClassDef():
             for member in node.body:
                 match member:
@@ -101,4 +134,4 @@ def _attributes(node: ast.AST) -> Iterator[tuple[int, str]]:
 def _private_attributes() -> frozenset[str]:
     trees = (ast.parse(file.read_bytes()) for file in _CORE.rglob("*.py"))
     names = {name for tree in trees for node in ast.walk(tree) for _, name in _attributes(node)}
-    return frozenset(n for n in names - _NAMED_TUPLE if n[0] == "_" and not n.endswith("__"))
+    return frozenset(n for n in names - _NAMED_TUPLE if n[:1] == "_" and not n.endswith("__"))

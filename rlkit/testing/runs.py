@@ -14,6 +14,8 @@ from rlkit.run import Callback
 from rlkit.testing.compare import snapshot
 from rlkit.testing.report import InapplicableError
 
+_OF_A_STEP = ("action", "reward", "next_obs", "terminated", "truncated")
+
 
 class Tape(Callback):
     """Keeps each step that the agent takes."""
@@ -23,6 +25,11 @@ class Tape(Callback):
 
     def on_transitions(self, agent: Any, transitions: Any) -> None:
         self.steps.append(copy.deepcopy(transitions))
+
+    @property
+    def unpaid(self) -> bool:
+        """Whether an env was played, and every reward was 0."""
+        return bool(self.steps) and not any(step.reward.any() for step in self.steps)
 
 
 def run(agent: Any, *lengths: int) -> dict[str, Any]:
@@ -37,7 +44,7 @@ def run(agent: Any, *lengths: int) -> dict[str, Any]:
         return snapshot(replies, "reply")
     for steps in lengths:
         agent.train(steps, progress=False, callbacks=[tape := Tape()])
-    taken = [{"action": step.action, "reward": step.reward} for step in tape.steps]
+    taken = [{name: getattr(step, name) for name in _OF_A_STEP} for step in tape.steps]
     counts = {"steps": agent.steps, "updates": agent.updates}
     return snapshot({**counts, **agent.state_dict(), "step": taken})
 

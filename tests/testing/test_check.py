@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import gymnasium as gym
@@ -89,6 +90,23 @@ def test_an_agent_stands_for_its_options_modules_and_spaces():
     with pytest.raises(ContractError, match=r"(?s)on Box\(4,\).* 0 updates"):
         check("agent", agent, only="trains")
     assert agent.steps == 0
+
+
+@pytest.mark.parametrize("length", [18, 60], ids=["after the last update", "after the run"])
+def test_training_goes_on_until_an_update_has_seen_a_reward(length):
+    assert check("encoder", "mlp", only="trains", env=partial(surroundings.Corridor, length)).passed
+
+
+def test_an_env_that_never_pays_is_named_and_the_optimiser_is_not_blamed():
+    assert check("env", surroundings.Corridor).passed == clauses("env")
+    with pytest.raises(ContractError, match="paid no reward") as error:
+        check("encoder", "mlp", only="trains", env=surroundings.Corridor)
+    assert "optimiser" not in str(error.value)
+
+
+def test_a_module_without_weights_does_not_pass_in_a_run_without_an_update():
+    with pytest.raises(ContractError, match=r"(?s)0 updates.*Give steps="):
+        check("augmentation", "gaussian_noise", only="trains", num_steps=64)
 
 
 def test_an_env_may_be_an_instance():

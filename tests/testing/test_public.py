@@ -1,3 +1,5 @@
+from types import ModuleType
+
 import pytest
 
 from rlkit.common.errors import ConfigError
@@ -16,6 +18,7 @@ def found(tmp_path, code):
         "import rlkit\nrlkit.load('a.b').train(1)",
         "from rlkit import deploy\ndeploy.load",
         "from rlkit.common.options import Count\nimport rlkit.xploit.encoder as e\ne.Encoder",
+        "from rlkit.agent import *\nadd('rlkit.agent:PPO', 'rlkit:mlp', 'rlkit_s5.ssm:scan')",
         "from . import rlkit\nfrom torch._C import Graph",
         "class A:\n    def _quite_my_own(self): return self._quite_my_own, self.x._asdict()",
     ],
@@ -33,6 +36,12 @@ def test_public_names_and_a_plugins_own_pass(tmp_path, code):
         ("import rlkit.agent.loop", "rlkit.agent.loop"),
         ("import rlkit as r; r.agent.loop.Loop", "rlkit.agent.loop.Loop"),
         ("import rlkit; rlkit.agent.loop.Loop(1).run()", "rlkit.agent.loop.Loop"),
+        ("from rlkit.agent.loop import *", "rlkit.agent.loop"),
+        ("importlib.import_module('rlkit.agent.loop')", "rlkit.agent.loop"),
+        ("resolve_name('rlkit.agent.loop:Loop')", "rlkit.agent.loop.Loop"),
+        ("registry.add('agent', 'own', 'rlkit.agent.loop:Loop')", "rlkit.agent.loop.Loop"),
+        ("vars(agent)['_envs']", "_envs"),
+        ("agent.__dict__['_envs']", "_envs"),
         ("import rlkit_native", "rlkit_native"),
         ("def f(agent): return agent._envs.name", "_envs"),
         ("def f(agent): return getattr(agent, '_envs')", "_envs"),
@@ -52,3 +61,15 @@ def test_overriding_a_private_method_is_reported(tmp_path):
 def test_a_folder_without_code_cannot_pass(tmp_path):
     with pytest.raises(ConfigError, match="no Python code"):
         private_uses(tmp_path)
+
+
+def test_a_module_stands_for_its_own_code_and_not_its_neighbours(tmp_path):
+    for name in ("alone.py", "neighbour.py", "bare/part.py"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text("agent._envs")
+    alone, bare = ModuleType("alone"), ModuleType("bare")
+    alone.__file__ = str(tmp_path / "alone.py")
+    bare.__file__, bare.__path__ = None, [str(tmp_path / "bare")]
+    for module, file in ((alone, "alone.py"), (bare, "part.py")):
+        (use,) = private_uses(module)
+        assert f"{file}:1" in use

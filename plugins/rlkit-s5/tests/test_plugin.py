@@ -22,8 +22,8 @@ def test_registering_imports_no_torch():
 
 
 def test_all_that_it_registers_keeps_its_contract():
-    until_a_reward = {"steps": 400}
-    how = {"s5": {"options": {"layers": 2, "blocks": 2}}, "recall": until_a_reward}
+    over_several_episodes = {"steps": 400}
+    how = {"s5": {"options": {"layers": 2, "blocks": 2}}, "recall": over_several_episodes}
     reports = check_plugin("rlkit-s5", how)
     assert {"kernel", "unroll", "resumes", "export"} <= set(reports[0].passed)
 

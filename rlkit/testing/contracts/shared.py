@@ -14,10 +14,11 @@ from rlkit.run.checkpoint import read_checkpoint, write_checkpoint
 from rlkit.testing.compare import difference, expect_same
 from rlkit.testing.generators import expect_repeatable
 from rlkit.testing.report import BreachError, InapplicableError
-from rlkit.testing.runs import in_step, prompts, run, stir, weights
+from rlkit.testing.runs import Tape, in_step, prompts, run, stir, weights
 from rlkit.testing.subject import Subject
 
 LOST_STATE = "`state_dict` leaves something out, or `load_state_dict` does not put it back."
+_RUNS_FOR_A_REWARD = 30
 
 
 def builds(subject: Subject) -> None:
@@ -45,33 +46,54 @@ def config(subject: Subject) -> None:
 
 
 def trains(subject: Subject) -> None:
-    """An agent trains with it and gives finite metrics, and any weights of its own change."""
+    """An agent updates with it and gives finite metrics, and any weights of its own change."""
     agent = subject.agent()
     if prompts(agent):
         raise InapplicableError("the agent only prompts")
-    before = agent.state_dict()
-    metrics = agent.train(subject.steps, progress=False)
+    before, tape = agent.state_dict(), Tape()
+    metrics = agent.train(subject.steps, progress=False, callbacks=[tape])
     for name, value in metrics.items():
         if not math.isfinite(value):
             raise BreachError(
                 f"The metric {name} is {value}.",
                 "A loss or `metrics()` divides by zero. Leave a figure out until it has a value.",
             )
+    if not agent.updates:
+        raise BreachError(
+            f"After {agent.steps} steps, the agent has made 0 updates.",
+            "Updates start later. Give steps=, or options under which they start sooner.",
+        )
     own = agent.actor if subject.kind == "agent" else agent._assembly.modules.get(subject.kind)
     own = getattr(own, "networks", own) if subject.kind == "reward" else own
     if not isinstance(own, nn.Module):
         return
     prefix = "" if own is agent.actor else subject.kind
     learnable = [name for name, p in own.named_parameters(prefix) if p.requires_grad]
-    after = agent.state_dict()
-    if learnable and not any(difference(before[n], after[n]) for n in learnable if n in before):
-        raise BreachError(
-            f"After {agent.steps} steps and {agent.updates} updates, no weight has changed.",
-            "No optimiser holds them, the loss is cut off from them by `detach` or `no_grad`, or "
-            "the env paid no reward."
-            if agent.updates
-            else "Updates start later. Give steps=, or options under which they start sooner.",
-        )
+
+    def unchanged() -> bool:
+        after = agent.state_dict()
+        return not any(difference(before[n], after[n]) for n in learnable if n in before)
+
+    if learnable and unchanged():
+        _train_past_a_reward(agent, tape, subject.steps)
+        if unchanged():
+            raise BreachError(
+                f"After {agent.steps} steps and {agent.updates} updates, no weight has changed.",
+                "The env has paid no reward, so there may be nothing to learn. Give more steps=, "
+                "or an env= that pays sooner."
+                if tape.unpaid
+                else "No optimiser holds them, or the loss is cut off from them by `detach` or "
+                "`no_grad`.",
+            )
+
+
+def _train_past_a_reward(agent: Any, tape: Tape, steps: int) -> None:
+    """A critic that starts at 0 gives no gradient until an update has seen a reward."""
+    for _ in range(_RUNS_FOR_A_REWARD):
+        was_paid = not tape.unpaid
+        agent.train(steps, progress=False, callbacks=[tape])
+        if was_paid:
+            return
 
 
 def determinism(subject: Subject) -> None:

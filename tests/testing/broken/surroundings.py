@@ -44,7 +44,7 @@ class WarmsUpOnce(PPO):
             super().update(batch)
 
 
-@breaks("agent", "trains", "8 updates, no weight has changed")
+@breaks("agent", "trains", "updates, no weight has changed. No optimiser")
 class NeverSteps(PPO):
     def update(self, batch):
         pass
@@ -124,6 +124,30 @@ class SharesItsSteps(Walk):
 
 @breaks("env", "resumes", "not restored.*state_dict")
 class ForgetsItsSteps(Walk):
+    def load_state_dict(self, state):
+        super().load_state_dict(state | {"steps": 0})
+
+
+class Corridor(Walk):
+    """Pays only at the end of its `length` steps, and no action changes anything."""
+
+    observation_space, action_space = spaces.Box(0, 1, (1,)), spaces.Discrete(2)
+
+    def __init__(self, length=10_000):
+        self.length = length
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        self.steps += 1
+        over = self.steps == self.length
+        return np.float32([self.steps / self.length]), float(over), over, False, {}
+
+
+@breaks("env", "resumes", "next_obs.*not restored")
+class ForgetsItsStepsBeforeAnyReward(Corridor):
     def load_state_dict(self, state):
         super().load_state_dict(state | {"steps": 0})
 
