@@ -10,7 +10,7 @@ from gymnasium import spaces
 from offline_support import SMALL, Anything, by_minari
 from rlkit_offline import BC, IQL, record
 
-from rlkit.common.errors import ConfigError, DataError, SpaceError
+from rlkit.common.errors import ConfigError, DataError, RlkitWarning, SpaceError
 
 
 def edit_metadata(root, dataset, change):
@@ -55,6 +55,27 @@ def test_a_bad_episode_is_named_and_nothing_is_stored_or_written(tmp_path, fault
         agent.train(1)
     assert not len(agent.storage)
     assert not (tmp_path / "run").exists()
+
+
+def test_actions_beyond_the_bounds_are_clipped_with_a_warning():
+    agent = IQL(Anything, dataset=by_minari("wild-v0", {"actions": np.array([[-7], [0.5]])}, {}))
+    with pytest.warns(RlkitWarning, match="up to 6 outside their bounds"):
+        agent.train(0)
+    (rows,) = agent.storage.contents()
+    assert rows.action[0][:, 0].tolist() == [-1, 0.5, 0, 0]
+
+
+def test_an_n_step_return_stays_in_its_episode_also_once_online():
+    stops = {"truncations": [False, False]}
+    ends = {"rewards": [10.0, 10.0], "terminations": [False, True]}
+    how = {"n_step": 3, "gamma": 0.5, "offline_steps": 0, **SMALL}
+    agent = IQL(Anything, dataset=by_minari("three-v0", stops, ends, stops), **how)
+    agent.train(3)
+    batch = agent.storage.sample(200)
+    columns = batch.index.tolist(), batch.reward.tolist(), batch.discount.tolist()
+    found = [row[1:] for row in sorted(set(zip(*columns, strict=True)))]
+    cut = [(1 + 0.5, 0.5**2), (1, 0.5)]
+    assert found[:6] == [*cut, (10 + 5, 0), (10, 0), *cut]
 
 
 def test_a_missing_data_set_is_not_downloaded(pendulum):
@@ -117,6 +138,13 @@ def test_the_env_comes_from_the_spec_with_its_options_and_wrappers():
     assert agent.observation_space == data.observation_space
     assert agent.eval(1).mean_return == agent.finetune("Pendulum-v1", **how).eval(1).mean_return
     assert IQL(dataset=data.id, env_kwargs={"max_episode_steps": 7}).eval(1).lengths == [7]
+
+
+def test_a_given_wrapper_goes_around_those_of_the_data_set():
+    clip = {"name": "ClipReward", "min_reward": -1e-3, "max_reward": 0}
+    data = record("random", "clipped-v0", 1, env="Pendulum-v1", wrappers=clip)
+    agent = IQL(dataset=data.id, wrappers={"name": "TimeLimit", "max_episode_steps": 5}, **SMALL)
+    assert agent.eval(1).mean_return == pytest.approx(5 * -1e-3)
 
 
 def test_a_data_set_never_chooses_code_to_import(pendulum, root, tmp_path, monkeypatch):

@@ -89,7 +89,9 @@ def _resolved(env: Any, settings: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     env, kwargs, wrappers = env_of(dataset)
     if isinstance(given := settings.get("env_kwargs") or {}, dict):
         given = kwargs | given
-    return env, {"dataset": dataset, "wrappers": wrappers} | settings | {"env_kwargs": given}
+    outer = settings.get("wrappers") or ()
+    wrappers += outer if isinstance(outer, list | tuple) else [outer]
+    return env, {"dataset": dataset} | settings | {"env_kwargs": given, "wrappers": wrappers}
 
 
 def _no_dataset(agent: OfflineAgent) -> ConfigError:

@@ -1,6 +1,8 @@
 """A Minari data set's episodes as checked transitions."""
 
+import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,12 +11,13 @@ from minari import EpisodeData
 
 from rlkit.common.actions import ActionCodec
 from rlkit.common.codec import Codec, Leaves
-from rlkit.common.errors import DataError, SpaceError
+from rlkit.common.errors import DataError, RlkitWarning, SpaceError
 from rlkit.common.transitions import Transitions
 from rlkit_offline.catalog import open_dataset, reading
 
 _REWARD = Codec(spaces.Box(-np.inf, np.inf, (), np.float32), "reward")
 _TERMINATED, _TRUNCATED = (Codec(spaces.Discrete(2), name) for name in ("terminated", "truncated"))
+_ROUNDING = 1e-5
 
 
 def read_episodes(
@@ -25,7 +28,7 @@ def read_episodes(
     obs, action = Codec(observation_space), ActionCodec(action_space)
     _check_spaces(dataset, Codec(data.observation_space), obs, bounds=False)
     _check_spaces(dataset, Codec(data.action_space, "action"), action, bounds=True)
-    steps, masked = 0, set()
+    steps, masked, excess = 0, set(), 0.0
     with reading(dataset):
         for episode in data.iterate_episodes():
             if not len(episode.rewards):
@@ -41,13 +44,22 @@ def read_episodes(
                     "or make a data set without that episode."
                 ) from error
             steps += len(rows)
-            yield rows
+            inside, beyond = _clipped(rows.action, action)
+            excess = max(excess, beyond)
+            yield replace(rows, action=inside)
     if not steps:
         raise DataError(f"The data set {dataset} is empty. Record some episodes, or give another.")
     if steps != data.total_steps:
         raise DataError(
             f"The data set {dataset} should have {data.total_steps:,} steps, but its episodes "
             f"have {steps:,}. It is damaged: record or download it again."
+        )
+    if excess > _ROUNDING:
+        warnings.warn(
+            f"The data set {dataset} has actions up to {excess:.3g} outside their bounds, where no "
+            "policy can follow, so they are clipped. If its env did not clip them, fix the data.",
+            RlkitWarning,
+            stacklevel=1,
         )
 
 
@@ -98,6 +110,13 @@ def _checked(codec: Codec, values: Any, rows: int) -> Leaves:
     if fault := codec.find_fault(leaves):
         raise SpaceError(f"{fault[1]} (step {fault[0]}).")
     return leaves
+
+
+def _clipped(taken: Leaves, action: ActionCodec) -> tuple[Leaves, float]:
+    """The actions within their bounds, and the most that any was moved."""
+    inside = [a.clip(leaf.low, leaf.high) for a, leaf in zip(taken, action.leaves, strict=True)]
+    moves = (np.abs(a.astype(float) - b).max() for a, b in zip(taken, inside, strict=True))
+    return inside, float(max(moves))
 
 
 def _masks(given: Any, action: ActionCodec, taken: Leaves) -> np.ndarray | None:
