@@ -43,6 +43,8 @@ class Prior:
             if end > self.stored:
                 agent.storage.store(piece)
                 self.stored = end
+                if end <= self.observed and agent._curiosity:  # its notes went with the replay
+                    agent._curiosity.watch(piece, agent.storage)
             if end > self.observed:
                 agent._observe(piece)
                 agent._recording.add_given(piece, start, rows)
@@ -67,7 +69,9 @@ def _survey(pieces: Iterable[Transitions]) -> tuple[int, int]:
     rows = checksum = 0
     for piece in pieces:
         rows += len(piece)
-        for array in (*piece.obs, *piece.action, piece.reward):
+        masks = () if piece.mask is None else (piece.mask,)
+        ends = piece.terminated, piece.truncated
+        for array in (*piece.obs, *piece.action, piece.reward, *piece.next_obs, *ends, *masks):
             checksum = zlib.crc32(array.tobytes(), checksum)
     return rows, checksum
 

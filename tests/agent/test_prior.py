@@ -1,5 +1,7 @@
 """An off-policy agent that is given experience, and learns from it without an env."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -83,11 +85,22 @@ def test_loading_that_was_interrupted_goes_on_where_it_stopped():
     assert held.obs[0].ravel().tolist() == list(range(ROWS))
 
 
-def test_data_that_has_changed_since_a_save_without_the_replay_is_refused(tmp_path):
+def test_data_that_is_read_again_gets_its_episodic_bonus_again(tmp_path):
+    agent = given(reward="e3b")
+    agent.train(1)
+    loaded = rlkit.load(agent.save(tmp_path / "saved", replay=False), Counter, agent=Given)
+    loaded.train(1)
+    assert loaded._curiosity.notes.read(loaded.storage.newest(ROWS)).any()
+
+
+@pytest.mark.parametrize(
+    "change", [{"reward": np.zeros(LENGTH, np.float32)}, {"terminated": np.ones(LENGTH, bool)}]
+)
+def test_data_that_has_changed_since_a_save_without_the_replay_is_refused(tmp_path, change):
     agent = given()
     agent.train(1)
     loaded = rlkit.load(agent.save(tmp_path / "saved", replay=False), Counter, agent=Given)
-    loaded.starts = range(1, ROWS + 1, LENGTH)
+    loaded.prior_experience = lambda: (replace(p, **change) for p in agent.prior_experience())
     with pytest.raises(DataError, match="are others"):
         loaded.train(1)
 
