@@ -61,7 +61,8 @@ def _module_options(slot: str, choice: Setting | None) -> dict[str, Any]:
     """The options of the chosen module, or of every module that could be the default."""
     modules = []
     if choice is None:
-        for entry in registry.entries(slot):
+        # rlkit's come last, so that no plugin changes how their options are read.
+        for entry in sorted(registry.entries(slot), key=lambda entry: entry.plugin == "rlkit"):
             with suppress(ConfigError):  # a broken module matters only once it is asked for
                 modules.append(entry.load())
     else:

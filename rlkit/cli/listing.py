@@ -11,6 +11,7 @@ from rich.table import Table
 
 from rlkit.cli.settings import fold
 from rlkit.common.errors import ConfigError, suggest
+from rlkit.common.options import declared_options
 from rlkit.common.schedules import Schedule
 from rlkit.hub.cookbook import read_recipes
 from rlkit.plugin import Entry, registry
@@ -41,6 +42,7 @@ def modules(
         raise ConfigError(
             f"There is no agent, module or kind {name!r}. "
             f"{suggest(wanted, choices, most=0) or 'List them with `rlkit modules`.'}"
+            + registry.absences()
         )
 
 
@@ -60,10 +62,15 @@ def _show(entry: Entry) -> None:
         return
     target = entry.load()
     defaults = _defaults(target.Options if entry.kind == "agent" else target)
+    if entry.kind == "env":  # rlkit supplies these
+        defaults = {k: text for k, text in defaults.items() if k not in ("env_id", "foreign_env")}
+    if not defaults and entry.kind == "env" and declared_options(target)[1]:
+        print("Its env_kwargs depend on the task.")
+        return
     if not defaults:
         print("It has no options.")
         return
-    prefix = "" if entry.kind == "agent" else f"{entry.kind}."
+    prefix = {"agent": "", "exporter": "", "env": "env_kwargs."}.get(entry.kind, f"{entry.kind}.")
     _print_table(("Option", "Default"), [(prefix + key, text) for key, text in defaults.items()])
 
 

@@ -11,6 +11,7 @@ from rlkit.cli.output import stdout_to_stderr, typed_as
 from rlkit.cli.parameters import AsJson
 from rlkit.cli.scaffold.naming import check_free, parse_name
 from rlkit.cli.scaffold.writing import next_steps, render, source_file, write_new
+from rlkit.cli.settings import blamed_on
 from rlkit.common.errors import ConfigError, RlkitWarning, suggest
 from rlkit.hub.cookbook import read_recipes
 from rlkit.plugin import API_VERSION, Entry, Plugin, registry
@@ -95,7 +96,10 @@ def _rivals(entry: Entry) -> list[str]:
 
 def _fault(entry: Entry) -> str | None:
     try:
-        read_recipes(entry) if entry.kind == "recipe" else entry.load()
+        entry.load()
+        for recipe in read_recipes(entry) if entry.kind == "recipe" else ():
+            with blamed_on(f"The recipe {entry.name!r} for {recipe.env}"):
+                registry.entry("agent", recipe.agent)
     except ConfigError as error:
         return str(error)
     return None

@@ -9,6 +9,7 @@ from typing import Any
 from rlkit.cli.values import MAX_DEPTH, parse_value
 from rlkit.common.errors import ConfigError
 from rlkit.common.slots import SLOTS
+from rlkit.plugin import registry
 
 Key = tuple[str, ...]
 
@@ -67,7 +68,7 @@ def merge(from_file: Sequence[Setting], from_flags: Sequence[Setting]) -> list[S
         for key, flag in in_flags.items()
         if key[0] in SLOTS
         and key[1:] == ("name",)
-        and fold(str(in_file.get(key, flag).value)) != fold(str(flag.value))
+        and not _same_module(key[0], str(in_file.get(key, flag).value), str(flag.value))
     }
     kept = [
         setting
@@ -110,6 +111,13 @@ def _mentions(complaint: str, setting: Setting) -> bool:
         tables = [member for member in setting.value if isinstance(member, dict)]
         names |= {str(name).lower() for table in tables for name in table} - {"name"}
     return any(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", complaint) for name in names)
+
+
+def _same_module(slot: str, one: str, other: str) -> bool:
+    """Either name may be qualified with its plugin."""
+    return fold(one) == fold(other) or any(
+        entry in registry.matches(slot, other) for entry in registry.matches(slot, one)
+    )
 
 
 def _overlap(one: Key, other: Key) -> bool:

@@ -1,7 +1,8 @@
 """`export`: picks an exporter by the file's suffix, and has it write safely."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, is_dataclass, replace
+from inspect import isfunction
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -72,7 +73,8 @@ def export(
     if observations is not None:
         trained = replace(trained, observations=_given(trained.actor.obs_codec, observations))
     cls = _choose(name, exporter)
-    writer: Exporter = cls(**check_options(f"The .{name} exporter", cls, options))
+    init = cls.__init__ if isfunction(cls.__init__) and not is_dataclass(cls) else cls
+    writer: Exporter = cls(**check_options(f"The .{name} exporter", init, options))
     with staged(path) as draft:
         verification = writer.write(trained, draft)
     return Exported(path, verification)

@@ -122,7 +122,7 @@ def find_creator(name: str) -> Callable[..., Any]:
         return partial(entry.load(), env_id=f"{entry.name}/{task}") if slash else entry.load()
     module, _, env_id = name.rpartition(":")
     if module:
-        _import(module, name, "Install it, or put it on the Python path.")
+        _import(module, name, f"Install it, or put it on the Python path.{registry.absences()}")
     if suite := find_suite(env_id):
         return partial(registry.get("env", f"rlkit:{suite}"), env_id)
     return partial(gym.make, portable(require_spec(env_id)))
@@ -131,7 +131,7 @@ def find_creator(name: str) -> Callable[..., Any]:
 def registered(name: str) -> Entry | None:
     """The entry of a name in rlkit's registry, or of a plugin's suite in "suite/task"."""
     head, slash, _ = name.partition("/")
-    if name in gym.registry or (slash and head in _NAMESPACES):
+    if name in gym.registry or (slash and head in (*_NAMESPACES, "ALE")):
         return None
     found = registry.matches("env", head)
     if not found or (slash and all(entry.plugin == "rlkit" for entry in found)):

@@ -28,10 +28,11 @@ def describe(
     named = [{**wrapping.options, "name": wrapping.name} for wrapping in wrappers]
     if any(wrapper["name"] is None for wrapper in named):
         return None
-    entry = registered(str(kwargs.get("env_id")) if name == "gymnasium" else name)
+    bare = name.removeprefix("rlkit:")
+    entry = registered(str(kwargs.get("env_id")) if bare == "gymnasium" else name)
     origin = {"from": [entry.plugin, entry.name]} if entry and entry.plugin != "rlkit" else {}
     try:
-        return _to_json({"id": name, "kwargs": dict(kwargs), "wrappers": named, **origin})
+        return _to_json({"id": bare, "kwargs": dict(kwargs), "wrappers": named, **origin})
     except TypeError:
         return None
 
@@ -84,7 +85,7 @@ def read(data: Any) -> tuple[str, dict[str, Any], list[dict[str, Any]]]:
             kwargs["env_id"] = _from_plugin(kwargs["env_id"], *recipe["from"])
         elif "from" in recipe:
             name = _from_plugin(name, *recipe["from"])
-        env_id = check_saved_id(name)
+        env_id = check_saved_id(registry.prefer("env", name))
         wrapper_names = [wrapper["name"] for wrapper in wrappers]
     except ConfigError:
         raise
@@ -119,8 +120,10 @@ def names_recipe(env: Any, recipe: Any) -> bool:
     module, _, name = env.rpartition(":")
     if name != str(recipe.get("id")).rpartition(":")[2]:
         return False
+    if module and (entry := registered(env)):
+        return bool([entry.plugin, entry.name] == recipe.get("from", ["rlkit", entry.name]))
     try:
-        if module and not registered(env):
+        if module:
             importlib.import_module(module)
     except ImportError as error:
         raise ConfigError(f"The env {env} cannot be imported: {error}") from error

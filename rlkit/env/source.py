@@ -31,6 +31,7 @@ from rlkit.env.opengl import choose_backend
 from rlkit.env.pools import Pool, PoolEnv
 from rlkit.env.suite import SuiteEnvs
 from rlkit.env.wrappers import Wrapping, parse_wrappers
+from rlkit.plugin import registry
 
 
 class EnvSource:
@@ -75,7 +76,8 @@ class EnvSource:
 
         if isinstance(env, SuiteEnvs):
             self.num_envs = env.num_envs
-            self._use_maker(env.suite, env.combine(num_envs, env_kwargs or {}), wrappings)
+            suite = registry.prefer("env", env.suite)
+            self._use_maker(suite, env.combine(num_envs, env_kwargs or {}), wrappings)
             self.name = env.name
             return
         is_object = hasattr(env, "step") and not isinstance(env, type)

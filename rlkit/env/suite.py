@@ -17,6 +17,7 @@ from rlkit.common.errors import ConfigError
 from rlkit.common.options import Natural, Range, check_options, check_value
 from rlkit.common.seeding import derive_seed
 from rlkit.env.makers import Maker, find_creator
+from rlkit.plugin import registry
 
 RenderMode = Literal["rgb_array"] | None
 
@@ -34,7 +35,8 @@ class SuiteEnvs:
 
     def __call__(self, **more: Any) -> gym.Env:
         """One new Gymnasium env, to step by hand."""
-        return Maker(self.name, find_creator(self.suite), self.options, ())(**more)
+        create = find_creator(registry.prefer("env", self.suite))
+        return Maker(self.name, create, self.options, ())(**more)
 
     @property
     def reset(self) -> NoReturn:
@@ -69,7 +71,8 @@ def suite_envs(
             "step its envs. Leave it out, and give the agent num_workers."
         )
     _check_device(device)
-    with closing(Maker(name, find_creator(suite), options, ())()) as env:
+    create = find_creator(registry.prefer("env", suite))
+    with closing(Maker(name, create, options, ())()) as env:
         return SuiteEnvs(name, suite, options, num_envs, env.observation_space, env.action_space)
 
 

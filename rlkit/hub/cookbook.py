@@ -132,10 +132,18 @@ def _parse(entry: Entry, env: str, table: Any) -> Recipe:
     source = check_value(f"{env}'s source", table.pop("source", "its own settings"), str)
     trained = check_value(f"{env}'s trained", table.pop("trained", True), bool)
     table = {key: None if value == "none" else value for key, value in table.items()}
-    for slot in table.keys() & set(SLOTS):
-        if isinstance(given := table[slot], str):
-            table[slot] = registry.prefer(slot, given, entry.plugin)
-        elif isinstance(given, dict) and isinstance(given.get("name"), str):
-            given["name"] = registry.prefer(slot, given["name"], entry.plugin)
+    table |= {slot: _as_meant(slot, table[slot], entry.plugin) for slot in SLOTS if slot in table}
     agent = registry.prefer("agent", agent, entry.plugin)
     return Recipe(agent, env, steps, table, source, trained, entry.plugin)
+
+
+def _as_meant(slot: str, given: Any, plugin: str) -> Any:
+    """With the names as `plugin` means them, also those of modules within a module."""
+    if isinstance(given, str):
+        return registry.prefer(slot, given, plugin)
+    if isinstance(given, list):
+        return [_as_meant(slot, member, plugin) for member in given]
+    if not isinstance(given, dict):
+        return given
+    kinds = {"name": slot, "members": slot} | {kind: kind for kind in SLOTS}
+    return {k: _as_meant(kinds[k], v, plugin) if k in kinds else v for k, v in given.items()}

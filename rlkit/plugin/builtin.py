@@ -62,7 +62,15 @@ _BUILTIN = {
     ("env", "rlkit.env.envpool"): [("envpool", "create", "An EnvPool task: envpool/CartPole-v1")],
     ("env", "rlkit.env.procgen"): [("procgen", "create", "A Procgen game: procgen/bigfish")],
     ("env", "rlkit.env.robosuite"): [("robosuite", "create", "A robot arm: robosuite/Lift")],
-    ("env", "rlkit.language.tasks.catalog"): [("text", "create", "A text task: text/alfworld")],
+    ("env", "rlkit.language.tasks.catalog"): [
+        (
+            "text",
+            "create",
+            "text/alfworld, text/arc, text/cruxeval-input, text/cruxeval-output, "
+            "text/cruxeval-repair, text/textworld, text/webshop, or text/ and a MiniGrid or "
+            "BabyAI id",
+        ),
+    ],
     ("planner", "rlkit.xploit.planner"): [
         ("latent", "LatentPlanner", "A Gaussian plan over a window of recent steps"),
         ("recurrent", "RecurrentPlanner", "A GRU or an LSTM"),

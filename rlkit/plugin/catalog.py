@@ -92,8 +92,9 @@ class Registry:
         raise ConfigError(f"The saved {kind} {name!r} {self._whereabouts(plugin)}")
 
     def find(self, kind: str, target: Any) -> Entry | None:
-        """The entry under which `target` is registered."""
-        return next((entry for entry in self.entries(kind) if entry.refers_to(target)), None)
+        """The entry under which `target` is registered: rlkit's own, if others name it too."""
+        entries = sorted(self.entries(kind), key=lambda entry: entry.plugin != CORE)
+        return next((entry for entry in entries if entry.refers_to(target)), None)
 
     @property
     def plugins(self) -> list[Plugin]:

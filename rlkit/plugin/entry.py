@@ -4,9 +4,11 @@ import pkgutil
 import sys
 from dataclasses import dataclass
 from importlib.resources import files
+from operator import attrgetter
 from typing import Any
 
 from rlkit.common.errors import ConfigError
+from rlkit.common.slots import SLOTS
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,15 @@ class Entry:
         return f"{self.plugin}:{self.name}"
 
     def load(self) -> Any:
+        target = self._resolve()
+        if self.kind != "recipe" and (needed := _lacking(self.kind, target)):
+            raise ConfigError(
+                f"The {self.kind} {self.name!r} of {self.plugin} is {target!r:.80}, but must be "
+                f"{needed}. Correct its kind or its target in registry.add."
+            )
+        return target
+
+    def _resolve(self) -> Any:
         if not isinstance(self.target, str):
             return self.target
         try:
@@ -42,8 +53,23 @@ class Entry:
             ) from error
 
     def refers_to(self, target: Any) -> bool:
-        """Whether this is the entry for `target`, found out without importing anything."""
+        """Whether this is the entry for `target`, found out without importing its module."""
         if not isinstance(self.target, str):
             return self.target is target
         module, _, attribute = self.target.partition(":")
-        return getattr(sys.modules.get(module), attribute, None) is target
+        try:
+            return attrgetter(attribute)(sys.modules[module]) is target
+        except Exception:  # a module's own __getattr__ may raise anything
+            return False
+
+
+def _lacking(kind: str, target: Any) -> str | None:
+    """What `target` would have to be, if it plainly is not of that kind."""
+    is_class = isinstance(target, type)
+    if kind == "agent" and not (is_class and hasattr(target, "Options")):
+        return "a subclass of rlkit.agent.Agent"
+    if kind == "exporter" and is_class and not hasattr(target, "write"):
+        return "a class with the method write"
+    if kind in SLOTS and is_class and getattr(target, "kind", None) != kind:
+        return f"a subclass of rlkit's base class for the {kind} slot"
+    return None if callable(target) else "a class or a function"
