@@ -10,6 +10,7 @@ NATIVE := $(shell find rlkit_native -type f)
 CXX_FILES := $(filter %.cpp %.h %.hpp,$(NATIVE) $(shell find deploy -type f))
 # TensorRT-RTX builds engines without a GPU.
 EXTRAS := dev,box2d,minigrid,video,tensorrt-rtx,language,quantize,remote,tensorboard,textworld,webshop
+EXTRAS := $(EXTRAS),huggingface,report,wandb
 # Experiments resume from their results, so each commit gets its own.
 COMMIT = $(shell git describe --always --dirty)
 

@@ -27,6 +27,7 @@ __all__ = [
 
 _LAZY = {"load": "agent", "Callback": "run"}
 _PACKAGES = {"agent", "deploy", "env", "hub", "kernels", "language", "rollout", "run"}
+_PACKAGES |= {"benchmark", "copilot", "doctor", "evaluation", "report"}
 _PACKAGES |= {"testing", "xploit", "xplore"}
 
 

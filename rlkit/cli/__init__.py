@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from rlkit.cli import data, deploying, evaluating, listing, plugins, training
+from rlkit.cli import asking, benchmarking, data, deploying, doctor, evaluating, hub, listing, plugins, reporting, training
 from rlkit.cli.output import note, show_warning
 from rlkit.common.errors import RlkitError
 from rlkit.common.version import __version__
@@ -31,6 +31,11 @@ app.command("latency")(deploying.latency)
 app.command("modules")(listing.modules)
 app.add_typer(plugins.app, name="plugins")
 app.command("data")(data.data)
+app.command("benchmark")(benchmarking.benchmark)
+app.command("report")(reporting.report)
+app.add_typer(hub.app, name="hub")
+app.command("doctor")(doctor.doctor)
+app.command("ask")(asking.ask)
 
 
 def _print_version(asked: bool) -> None:

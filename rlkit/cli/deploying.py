@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from rlkit.cli.environment import NamedEnv
+from rlkit.config.environment import NamedEnv
 from rlkit.cli.opening import deployed, loaded
 from rlkit.cli.output import stdout_to_stderr, typed_as
 from rlkit.cli.parameters import AsJson, Device, EnvOverride, Folder, NoChecksum, number
-from rlkit.cli.settings import Setting, merge, parse_flag, traced_to
+from rlkit.config.settings import Setting, merge, parse_flag, traced_to
 from rlkit.common.errors import ConfigError, suggest
 from rlkit.common.options import Count
 

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from rlkit.cli.building import Blueprint, gather
+from rlkit.config.building import Blueprint, gather
 from rlkit.cli.opening import asking_for, deployed, is_exported, loaded, overrides
 from rlkit.cli.output import note, stdout_to_stderr, typed_as
 from rlkit.cli.parameters import AsJson, Device, EnvOverride, EnvSettings, NoChecksum, number
-from rlkit.cli.settings import traced_to
+from rlkit.config.settings import traced_to
 from rlkit.cli.video import recording
 from rlkit.common.errors import ConfigError
 from rlkit.common.options import Count, Natural, Positive

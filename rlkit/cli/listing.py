@@ -9,7 +9,7 @@ import typer
 from rich.console import Console
 from rich.table import Table
 
-from rlkit.cli.settings import fold
+from rlkit.config.settings import fold
 from rlkit.common.errors import ConfigError, suggest
 from rlkit.common.options import declared_options
 from rlkit.common.schedules import Schedule

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import rlkit
-from rlkit.cli.arguments import to_arguments
-from rlkit.cli.environment import NamedEnv
-from rlkit.cli.settings import Setting, merge, parse_flag, traced_to
+from rlkit.config.arguments import to_arguments
+from rlkit.config.environment import NamedEnv
+from rlkit.config.settings import Setting, merge, parse_flag, traced_to
 from rlkit.common.errors import ConfigError
 from rlkit.run.folder import find_checkpoint
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from rlkit.cli.values import parse_value
+from rlkit.config.values import parse_value
 from rlkit.common.options import check_value
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder or a checkpoint.")]

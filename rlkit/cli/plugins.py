@@ -11,7 +11,7 @@ from rlkit.cli.output import stdout_to_stderr, typed_as
 from rlkit.cli.parameters import AsJson
 from rlkit.cli.scaffold.naming import check_free, parse_name
 from rlkit.cli.scaffold.writing import next_steps, render, source_file, write_new
-from rlkit.cli.settings import blamed_on
+from rlkit.config.settings import blamed_on
 from rlkit.common.errors import ConfigError, RlkitWarning, suggest
 from rlkit.hub.cookbook import read_recipes
 from rlkit.plugin import API_VERSION, Entry, Plugin, registry

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import rlkit
-from rlkit.cli.building import Blueprint, gather
+from rlkit.config.building import Blueprint, gather
 from rlkit.cli.opening import loaded, overrides
 from rlkit.cli.output import note, typed_as
 from rlkit.cli.parameters import Device, EnvOverride, EnvSettings, Folder, number
-from rlkit.cli.settings import traced_to
+from rlkit.config.settings import traced_to
 from rlkit.common.errors import BackboneError, ConfigError, EnvError
 from rlkit.common.options import Count
 from rlkit.common.schedules import Schedule

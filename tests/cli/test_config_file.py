@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rlkit.cli.config_file import MAX_BYTES, read_config
-from rlkit.cli.settings import leaves, merge
+from rlkit.config.config_file import MAX_BYTES, read_config
+from rlkit.config.settings import leaves, merge
 from rlkit.common.errors import ConfigError, RlkitWarning
 
 SAMPLE = '''\

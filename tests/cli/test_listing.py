@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 import rlkit
-from rlkit.cli.arguments import to_arguments
-from rlkit.cli.settings import parse_flag
+from rlkit.config.arguments import to_arguments
+from rlkit.config.settings import parse_flag
 from rlkit.common.options import check_options, declared_options
 from rlkit.plugin import registry
 

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rlkit.cli.arguments import to_arguments
-from rlkit.cli.config_file import read_config
-from rlkit.cli.settings import merge, parse_flag
-from rlkit.cli.values import parse_value
+from rlkit.config.arguments import to_arguments
+from rlkit.config.config_file import read_config
+from rlkit.config.settings import merge, parse_flag
+from rlkit.config.values import parse_value
 from rlkit.common.errors import ConfigError, RlkitWarning
 from rlkit.common.options import Positive, Scheduled, Widths
 

@@ -6,7 +6,7 @@ import unicodedata
 from dataclasses import dataclass
 from importlib import metadata
 
-from rlkit.cli.values import parse_value
+from rlkit.config.values import parse_value
 from rlkit.common.errors import ConfigError
 from rlkit.plugin import registry
 

@@ -11,8 +11,8 @@ import torch
 
 import rlkit
 from rlkit.agent import GRPO
-from rlkit.cli.arguments import to_arguments
-from rlkit.cli.settings import parse_flag
+from rlkit.config.arguments import to_arguments
+from rlkit.config.settings import parse_flag
 from rlkit.common.dialogue import Situation, situations
 from rlkit.common.errors import BackboneError, ConfigError, DataError
 from rlkit.common.options import declared_options

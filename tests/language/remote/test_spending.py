@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from rlkit.cli.arguments import to_arguments
-from rlkit.cli.config_file import read_config
-from rlkit.cli.settings import merge, parse_flag
+from rlkit.config.arguments import to_arguments
+from rlkit.config.config_file import read_config
+from rlkit.config.settings import merge, parse_flag
 from rlkit.common.errors import ConfigError, RlkitWarning
 from rlkit.language import SpendingCapError
 from rlkit.language.remote.messages import Request

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rlkit.cli.arguments import to_arguments
-from rlkit.cli.settings import Setting
+from rlkit.config.arguments import to_arguments
+from rlkit.config.settings import Setting
 from rlkit.common.errors import ConfigError
 from rlkit.env.makers import registered
 

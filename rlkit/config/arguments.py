@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Annotated, Any, Union, get_args, get_origin
 
-from rlkit.cli.settings import Key, Setting, blamed_on, fold
-from rlkit.cli.values import parse_value
+from rlkit.config.settings import Key, Setting, blamed_on, fold
+from rlkit.config.values import parse_value
 from rlkit.common.errors import ConfigError
 from rlkit.common.options import Count, Natural, check_value, declared_options
 from rlkit.common.slots import SLOTS

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-from rlkit.cli.values import MAX_DEPTH, parse_value
+from rlkit.config.values import MAX_DEPTH, parse_value
 from rlkit.common.errors import ConfigError
 from rlkit.common.slots import SLOTS
 from rlkit.plugin import registry

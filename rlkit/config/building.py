@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rlkit.cli.arguments import to_arguments
-from rlkit.cli.config_file import read_config
-from rlkit.cli.environment import NamedEnv
-from rlkit.cli.settings import Setting, blamed_on, leaves, merge, parse_flag
+from rlkit.config.arguments import to_arguments
+from rlkit.config.config_file import read_config
+from rlkit.config.environment import NamedEnv
+from rlkit.config.settings import Setting, blamed_on, leaves, merge, parse_flag
 from rlkit.common.errors import ConfigError
 from rlkit.common.options import declared_options
 from rlkit.hub import Recipe, find_recipe, recipe

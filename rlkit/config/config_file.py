@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from rlkit.cli.settings import Key, Setting, fold, leaves
-from rlkit.cli.values import MAX_DEPTH, parse_value
+from rlkit.config.settings import Key, Setting, fold, leaves
+from rlkit.config.values import MAX_DEPTH, parse_value
 from rlkit.common.errors import ConfigError, RlkitWarning
 
 MAX_BYTES = 64 * 1024

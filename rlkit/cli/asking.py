@@ -1,0 +1,5 @@
+"""`rlkit ask`."""
+
+
+def ask() -> None:
+    raise NotImplementedError

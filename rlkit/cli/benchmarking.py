@@ -1,0 +1,5 @@
+"""`rlkit benchmark`."""
+
+
+def benchmark() -> None:
+    raise NotImplementedError

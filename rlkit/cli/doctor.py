@@ -1,0 +1,5 @@
+"""`rlkit doctor`."""
+
+
+def doctor() -> None:
+    raise NotImplementedError

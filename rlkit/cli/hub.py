@@ -1,0 +1,5 @@
+"""`rlkit hub`."""
+
+import typer
+
+app = typer.Typer()

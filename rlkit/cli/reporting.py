@@ -1,0 +1,5 @@
+"""`rlkit report`."""
+
+
+def report() -> None:
+    raise NotImplementedError
