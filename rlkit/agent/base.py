@@ -178,7 +178,6 @@ class Agent(Algorithm):
         self._warn_of_idling(steps)
         listeners = Callbacks(callbacks, self.logger.listeners() if self.logger else ())
         loop = Loop(self, listeners, log_every or self.options.log_every)
-        self._envs.collector()
         is_new = self._logged_at is None
         try:
             return loop.run(self.steps + -(-steps // self.num_envs) * self.num_envs, progress)

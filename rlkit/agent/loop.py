@@ -1,10 +1,9 @@
 """The training loop, the same for every algorithm."""
 
 import math
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
+from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -17,6 +16,7 @@ from rlkit.rollout.collector import Explore
 from rlkit.run.callbacks import Callbacks
 from rlkit.run.interrupts import Interrupts
 from rlkit.run.progress import progress_bar
+from rlkit.run.resources import MemoryGauge, Moment
 
 if TYPE_CHECKING:
     from rlkit.agent.base import Agent
@@ -30,7 +30,9 @@ class Loop:
         self.clock, self.folder, self.stats = agent.clock, agent._folder, agent._stats
         self.metrics: dict[str, float] = {}
         self._evaluation: dict[str, float] = {}
-        self._mark = self._start = (self.clock.steps, time.perf_counter())
+        self._collector, self._memory = agent._envs.collector(), MemoryGauge()
+        self._collecting = self._learning = 0.0  # seconds
+        self._mark = self._start = self._now()
 
     def run(self, target: int, progress: bool | None) -> dict[str, float]:
         agent = self.agent
@@ -82,7 +84,9 @@ class Loop:
             if interrupts.caught is not None or callbacks.stop:
                 return
             clock.steps += width
+            began = perf_counter()
             agent._learn_offline()
+            self._learning += perf_counter() - began
             callbacks.fire("on_step", agent)
             if clock.steps >= due:
                 self._periodic(clock.steps - width)
@@ -95,16 +99,22 @@ class Loop:
         width, on_step = agent.num_envs, callbacks.handlers["on_step"]
         on_transitions = callbacks.handlers["on_transitions"]
         due, recording = self._next_due(), agent._recording
-        with _collecting(agent, explore):
+        with self._using_envs(explore):
             while clock.steps < target and interrupts.caught is None and not callbacks.stop:
+                began = perf_counter()
                 transitions = collect(explore)
+                collected = perf_counter()
+                self._collecting += collected - began
                 agent._storage.store(transitions)
                 clock.steps += width
                 if clock.steps >= recording.due:
                     recording.add(transitions, clock.steps)
                 if on_transitions:
+                    self._learning += perf_counter() - collected
                     callbacks.fire("on_transitions", agent, transitions)
+                    collected = perf_counter()
                 absorb(transitions)
+                self._learning += perf_counter() - collected
                 if episodes:
                     self._count(episodes)
                 if on_step:
@@ -112,6 +122,33 @@ class Loop:
                 if clock.steps >= due:
                     self._periodic(clock.steps - width)
                     due = self._next_due()
+
+    @contextmanager
+    def _using_envs(self, explore: Explore) -> Iterator[None]:
+        """Under a scheduler the envs step between updates, and the last step is awaited."""
+        agent, collector = self.agent, self._collector
+        if not isinstance(collector, AsyncCollector):
+            with collector.in_use():
+                yield
+            return
+
+        def pump() -> None:
+            began = perf_counter()
+            collector.pump(explore)
+            seconds = perf_counter() - began
+            self._collecting += seconds
+            self._learning -= seconds
+
+        collector.backlog_limit, collector.worth = agent._backlog_limit, agent._worth
+        collector.window = 1 if agent.planner is None else agent.planner.window
+        agent._pump = pump
+        try:
+            yield
+            began = perf_counter()
+            collector.pause()
+            self._collecting += perf_counter() - began
+        finally:
+            agent._pump = collector.worth = None
 
     def _count(self, episodes: list[Any]) -> None:
         ended = episodes.copy()
@@ -143,7 +180,7 @@ class Loop:
         if self.agent._logged_at != self.clock.steps:
             self._log()
         self._save()
-        self.metrics = {**self._row(self._start), **self.agent._last_evaluation}
+        self.metrics = {**self._row(self._start, self._now()), **self.agent._last_evaluation}
         self.callbacks.fire("on_train_end", self.agent, self.metrics)
 
     def _rescue(self, error: BaseException) -> None:
@@ -164,46 +201,33 @@ class Loop:
         self.callbacks.fire("on_eval", self.agent, result)
 
     def _log(self) -> None:
-        row = {**self._row(self._mark), **self._evaluation}
-        self._mark, self._evaluation = (self.clock.steps, time.perf_counter()), {}
+        now = self._now()
+        row = {**self._row(self._mark, now), **self._evaluation}
+        self._mark, self._evaluation = now, {}
         self.stats.seconds, self.agent._logged_at = row["seconds"], self.clock.steps
         if self.folder:
             self.folder.log(row)
         self.callbacks.fire("on_log", self.agent, row)
 
-    def _row(self, since: tuple[int, float]) -> dict[str, float]:
-        agent, steps, now = self.agent, self.clock.steps, time.perf_counter()
+    def _now(self) -> Moment:
+        acting = self._collector.acting_seconds
+        return Moment(self.clock.steps, perf_counter(), self._collecting, acting, self._learning)
+
+    def _row(self, since: Moment, now: Moment) -> dict[str, float]:
+        agent, steps = self.agent, now.steps
         row = {"steps": steps, "updates": self.clock.updates, **self.stats.row()}
         row["lr"] = value_at(agent.options.lr, steps)
         for module in agent._assembly.modules.values():
             row.update(module.metrics())
-        row["seconds"] = self.stats.seconds + now - self._mark[1]
+        row["seconds"] = self.stats.seconds + now.time - self._mark.time
         row.update(agent._figures())
-        row["steps_per_second"] = (steps - since[0]) / max(now - since[1], 1e-9)
+        row.update(now.since(since), memory_mb=self._memory.megabytes(self._collector.pids()))
         return row
 
     def _save(self) -> None:
         if self.folder and self.agent._saved_at != self.clock.steps:
             self.folder.save(saving.header(self.agent), saving.state(self.agent))
             self.agent._saved_at = self.clock.steps
-
-
-@contextmanager
-def _collecting(agent: "Agent", explore: Explore) -> Iterator[None]:
-    """Takes up the envs. Under a scheduler they step between updates, and the last is awaited."""
-    collector = agent._envs.collector()
-    if not isinstance(collector, AsyncCollector):
-        with collector.in_use():
-            yield
-        return
-    collector.backlog_limit, collector.worth = agent._backlog_limit, agent._worth
-    collector.window = 1 if agent.planner is None else agent.planner.window
-    agent._pump = partial(collector.pump, explore)
-    try:
-        yield
-        collector.pause()
-    finally:
-        agent._pump = collector.worth = None
 
 
 @contextmanager

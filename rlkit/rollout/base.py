@@ -29,6 +29,8 @@ class BaseCollector(ABC, Generic[Group]):
         self.episodes: list[Episode] = []
         #: Whether the envs give action masks. None until that is known.
         self.masked: bool | None = None
+        #: The time spent choosing actions so far. The rest of `collect` goes to the envs.
+        self.acting_seconds = 0.0
         self._seed = seed
         self._starts = 0  # how often envs were seeded, so that no start repeats an earlier one
         self._group: Group | None = None
@@ -41,6 +43,10 @@ class BaseCollector(ABC, Generic[Group]):
     @abstractmethod
     def _open(self) -> Group:
         """The envs, not yet started."""
+
+    def pids(self) -> list[int]:
+        """The processes that hold the envs, other than this one."""
+        return self._group.pids() if self._group else []
 
     def state_dict(self) -> dict[str, Any]:
         """JSON scalars and arrays, from which any number of workers can go on."""

@@ -102,6 +102,9 @@ class WorkerPool(EnvGroup):
                 if "_file" in vars(self):
                     os.close(vars(self).pop("_file"))
 
+    def pids(self) -> list[int]:
+        return [worker.pid for worker in self._workers]
+
     def _launch(self) -> None:
         job = self._job
         try:

@@ -44,6 +44,7 @@ class Worker:
                 start_new_session=True,
             )
             self.channel = Channel(socket.socket(fileno=ours.detach()))
+        self.pid = self._process.pid
 
     def fileno(self) -> int:
         return self.channel.socket.fileno()

@@ -46,6 +46,10 @@ class EnvGroup(ABC):
     def close(self) -> None:
         """Releases whatever rlkit made."""
 
+    def pids(self) -> list[int]:
+        """The processes that hold the envs, other than this one."""
+        return []
+
 
 class Stepper(EnvGroup):
     """Environments that step together."""

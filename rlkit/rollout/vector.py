@@ -145,6 +145,10 @@ class VectorStepper(Stepper):
         """A vector env is always the user's, so it stays open."""
         self._settle()
 
+    def pids(self) -> list[int]:
+        core = self._env.unwrapped
+        return [process.pid for process in core.processes] if type(core) is AsyncVectorEnv else []
+
     def _settle(self) -> None:
         """Finishes what an AsyncVectorEnv has under way, which its `reset` would not."""
         core, idle, self._idle = self._env.unwrapped, self._idle, None
