@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from rlkit.config.environment import NamedEnv
 from rlkit.cli.opening import deployed, loaded
 from rlkit.cli.output import stdout_to_stderr, typed_as
-from rlkit.cli.parameters import AsJson, Device, EnvOverride, Folder, NoChecksum, number
-from rlkit.config.settings import Setting, merge, parse_flag, traced_to
+from rlkit.cli.parameters import AsJson, Device, EnvOverride, NoChecksum, number
 from rlkit.common.errors import ConfigError, suggest
 from rlkit.common.options import Count
+from rlkit.config.environment import NamedEnv
+from rlkit.config.settings import Setting, merge, parse_flag, traced_to
 
 if TYPE_CHECKING:
     from rlkit.deploy import Exported
@@ -27,7 +27,12 @@ def _set(examples: str) -> Any:
 
 
 def export(
-    folder: Folder,
+    folder: Annotated[
+        Path,
+        typer.Argument(
+            metavar="DIR", help="A run folder, a checkpoint, hub:AGENT/ENV or hf://OWNER/NAME."
+        ),
+    ],
     file: Annotated[
         Path, typer.Argument(metavar="FILE", help="An .onnx file, or an .engine for TensorRT.")
     ],

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from rlkit.config.building import Blueprint, gather
-from rlkit.cli.opening import asking_for, deployed, is_exported, loaded, overrides
+from rlkit.cli.opening import address_of, asking_for, deployed, is_exported, loaded, overrides
 from rlkit.cli.output import note, stdout_to_stderr, typed_as
 from rlkit.cli.parameters import AsJson, Device, EnvOverride, EnvSettings, NoChecksum, number
-from rlkit.config.settings import traced_to
 from rlkit.cli.video import recording
 from rlkit.common.errors import ConfigError
 from rlkit.common.options import Count, Natural, Positive
+from rlkit.config.building import Blueprint, gather
+from rlkit.config.settings import traced_to
 
 if TYPE_CHECKING:
     from rlkit.agent import Agent
@@ -27,7 +27,8 @@ def evaluate(
         Path,
         typer.Argument(
             metavar="DIR",
-            help="A run folder, a checkpoint or an exported file; with ENV, an agent.",
+            help="A run folder, a checkpoint, an exported file, hub:AGENT/ENV or hf://OWNER/NAME; "
+            "with ENV, an agent.",
         ),
     ],
     task: Annotated[
@@ -60,6 +61,11 @@ def evaluate(
     first_seed = None if seed is None else number("--seed", seed, Natural)
     if no_checksum and not is_exported(path):
         raise ConfigError("--no-checksum is only for an exported file. Leave it out.")
+    if task is not None and (address := address_of(path)):
+        raise ConfigError(
+            f"{address} names a trained model, which takes no ENV. Write it like "
+            "hub:ppo/CartPole-v1, and give any other env as --env."
+        )
     if task is None and config:
         raise ConfigError("A trained agent keeps its settings, so --config needs AGENT and ENV.")
     if task is not None and env is not None:
@@ -90,6 +96,10 @@ def evaluate(
         "steps": steps,
         **result.usage,
     }
+    if result.agent_returns:
+        report["agent_returns"] = {
+            str(name): returns.tolist() for name, returns in result.agent_returns.items()
+        }
     print(json.dumps(report) if as_json else _in_words(report))
 
 
@@ -113,16 +123,24 @@ def _new_agent(
 
 def _in_words(report: dict[str, Any]) -> str:
     returns, steps = report["returns"], report["steps"]
+    by_agent = report.get("agent_returns", {})
     source = "from an exported file" if steps is None else f"after {steps:,} steps of training"
     lines = [
         f"Episodes:     {len(returns):,}, {source}",
-        f"Mean return:  {report['mean_return']:.2f} ± {statistics.pstdev(returns):.2f} "
-        f"(from {min(returns):.2f} to {max(returns):.2f})",
+        f"Mean return:  {_spread(returns)}",
+        *(f"  {f'{name}:':11} {_spread(own)}" for name, own in by_agent.items()),
         f"Mean length:  {statistics.fmean(report['lengths']):.1f}",
     ]
     if report["success_rate"] is not None:
         lines.append(f"Success rate: {report['success_rate']:.0%}")
     return "\n".join(lines + (_usage_in_words(report) if "etps" in report else []))
+
+
+def _spread(returns: list[float]) -> str:
+    return (
+        f"{statistics.fmean(returns):.2f} ± {statistics.pstdev(returns):.2f} "
+        f"(from {min(returns):.2f} to {max(returns):.2f})"
+    )
 
 
 def _usage_in_words(report: dict[str, Any]) -> list[str]:

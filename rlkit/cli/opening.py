@@ -1,16 +1,21 @@
-"""Opens what a command names: a saved agent, or an exported file."""
+"""Opens what a command names: a saved agent, a published model, or an exported file."""
 
+import os
 import re
+import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import rlkit
+from rlkit.cli.output import typed_as
+from rlkit.common.errors import ConfigError
 from rlkit.config.arguments import to_arguments
 from rlkit.config.environment import NamedEnv
 from rlkit.config.settings import Setting, merge, parse_flag, traced_to
-from rlkit.common.errors import ConfigError
+from rlkit.hub.loading import is_address, locate
+from rlkit.hub.packed import is_packed
 from rlkit.run.folder import find_checkpoint
 
 if TYPE_CHECKING:
@@ -23,7 +28,26 @@ _DEVICE = re.compile(r"(auto|cpu)|(cuda|tensorrt|cann)(?::([0-9]{1,4}))?")
 
 
 def is_exported(path: Path) -> bool:
-    return path.suffix.lower() in (".onnx", ".engine") and not path.is_dir()
+    return path.suffix.lower() in (".onnx", ".engine") and not (path.is_dir() or address_of(path))
+
+
+def address_of(path: Path) -> str | None:
+    """hub:AGENT/ENV or hf://OWNER/NAME as it was typed, unless a file or folder has that name."""
+    if not is_address(text := path.as_posix()) or os.path.lexists(path):
+        return None
+    return re.sub(r"^(hf|https?):/", r"\1://", text)
+
+
+def located(path: Path, *, resumes: bool = False) -> Path:
+    """The folder that DIR stands for. One that `resumes` is written to, which a model's is not."""
+    address = address_of(path)
+    if resumes and (address or is_packed(path)):
+        name = shlex.quote(address) if address else typed_as(path)
+        raise ConfigError(
+            f"{name} is a finished model, which resume would write over. To train on from it in a "
+            f"run of your own, use: rlkit train AGENT ENV --from {name}"
+        )
+    return locate(address) if address else path
 
 
 def overrides(env: str | None, assignments: list[str] | None) -> tuple[NamedEnv, list[Setting]]:
@@ -43,6 +67,7 @@ def loaded(
             f"{folder} is an exported file, but this needs a run folder or a checkpoint. "
             "To make an engine from an .onnx file, use `rlkit build`."
         )
+    folder = located(folder, resumes=trains)
     find_checkpoint(folder)  # refuses a wrong path before the slow imports
     backbone, logger = ([s for s in modules if s.key[0] == k] for k in ("backbone", "logger"))
     if logger and not trains:

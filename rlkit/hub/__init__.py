@@ -1,5 +1,21 @@
-"""What comes with rlkit besides code: tuned settings. Importing this loads no torch."""
+"""The recipes, results and models that come with rlkit. Importing this loads no torch."""
 
 from rlkit.hub.cookbook import Recipe, find_recipe, recipe, recipes
+from rlkit.hub.loading import load_model
+from rlkit.hub.packed import Model, models
+from rlkit.hub.packing import pack
+from rlkit.hub.results import load_curves, load_scores, result_sets
 
-__all__ = ["Recipe", "find_recipe", "recipe", "recipes"]
+__all__ = [
+    "Model",
+    "Recipe",
+    "find_recipe",
+    "load_curves",
+    "load_model",
+    "load_scores",
+    "models",
+    "pack",
+    "recipe",
+    "recipes",
+    "result_sets",
+]

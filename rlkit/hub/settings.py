@@ -1,0 +1,54 @@
+"""What a checkpoint's header says of the agent, for people to read."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from rlkit.common.schedules import parse_schedule
+
+
+def settings_of(header: Mapping[str, Any]) -> dict[str, Any]:
+    """Every option, module and module's option, by its key in `--set`."""
+    env = header["env"]
+    tree = {"num_envs": env["num_envs"], **header["options"], **header["modules"]}
+    if header["pretraining"]:
+        tree["pretraining"] = True
+    if recipe := env["train"]:
+        tree |= {"env_kwargs": recipe["kwargs"], "wrappers": recipe["wrappers"] or None}
+    found = (pair for key, value in tree.items() for pair in _dotted(key, _plain(value)))
+    return {k: v for k, v in found if v is not None or k in header["explicit"]}
+
+
+def nodes(value: Any, where: str = "") -> Iterator[tuple[str, Any]]:
+    """`value` and everything inside it, each with its place."""
+    yield where, value
+    if isinstance(value, Mapping):
+        for key, item in value.items():
+            yield from nodes(item, f"{where}.{key}" if where else key)
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from nodes(item, where)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if value.keys() == {"kind", "name", "plugin", "config"}:
+        return {"name": value["name"], **_plain(value["config"])}
+    if value.keys() == {"kind", "name", "class"}:
+        return value["class"]
+    if value.keys() in ({"float"}, {"__tuple__"}):
+        return _plain(*value.values())
+    if schedule := parse_schedule(value):
+        return repr(schedule)
+    return {key: _plain(item) for key, item in value.items()}
+
+
+def _dotted(key: str, value: Any) -> Iterator[tuple[str, Any]]:
+    if not isinstance(value, dict):
+        yield key, value
+        return
+    for name, item in value.items():
+        is_module = name == "name" and not key.startswith("env_kwargs")
+        yield from _dotted(key if is_module else f"{key}.{name}", item)
