@@ -83,7 +83,10 @@ def find_targets(
             importance_ratio=float(truncated[learned].mean()),
         )
     learned = ~lesson.lead_in
-    if spread := float(returns[learned].var(dtype=np.float64)):
+    spread = float(returns[learned].var(dtype=np.float64))
+    mean = float(returns.sum(dtype=np.float64, where=learned) / np.count_nonzero(learned))
+    agent.record(value_target=mean, value_target_std=spread**0.5)
+    if spread:
         unexplained = float((returns - value)[learned].var(dtype=np.float64))
         agent.record(explained_variance=1 - unexplained / spread)
     return Targets(log_prob, advantage, returns, policy_weight)

@@ -37,6 +37,7 @@ class DDPG(OffPolicyAgent):
     def update(self, batch: Batch) -> Tensor:
         with torch.no_grad():
             y = batch.reward + batch.discount * self.next_value(batch.next_obs)
+        self.record_target(y, batch)
         features = self.actor.features(batch.obs)
         loss, error = td_loss(self.policy.critic(features, batch.action), None, y, batch.weight)
         self.critic_optimizer.minimize(loss)

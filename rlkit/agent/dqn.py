@@ -48,6 +48,8 @@ class DQN(OffPolicyAgent):
         with no_grad():
             chooser = policy(actor.features(batch.next_obs)) if self.options.double else None
             y = target.policy.backup(actor.features(batch.next_obs, target.body), chooser, batch)
+        if y.dim() == 1:  # a distributional policy's target is no value
+            self.record_target(y, batch)
         loss, error = policy.loss(actor.features(batch.obs), y, batch, self.options.huber)
         self.record(q_loss=loss.item(), grad_norm=self.optimizer.minimize(loss))
         return error

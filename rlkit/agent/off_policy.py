@@ -22,6 +22,8 @@ from rlkit.rollout.collector import Explore
 from rlkit.xploit.pilot import Pilot
 from rlkit.xploit.storage import Replay, UniformReplay
 
+_GAUGE_EVERY = 32  # updates
+
 
 class OffPolicyOptions(AgentOptions):
     learning_starts: Natural = 1_000  # until then, actions are random
@@ -57,6 +59,11 @@ class OffPolicyAgent(Agent):
         after a save without the replay. They count for the normalisers and for export's checks.
         """
         return ()
+
+    def record_target(self, y: Tensor, batch: Batch) -> None:
+        """Now and then, logs the mean of the critic's targets (B,) and the largest |reward|."""
+        if self.clock.updates % _GAUGE_EVERY == 0:
+            self.record(value_target=y.mean().item(), peak_reward=batch.reward.abs().max().item())
 
     def check_options(self) -> None:
         super().check_options()

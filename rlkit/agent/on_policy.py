@@ -157,6 +157,8 @@ class OnPolicyAgent(Agent):
             rollout = self._curiosity.watch(rollout, self._storage)
         if self._reward_scale:
             self._reward_scale.observe(rollout)
+        if rollout.mask is not None:
+            self._record_choices(rollout.mask)
         self._learn(rollout)
         if self._curiosity:
             self._curiosity.module.learn(rollout)
@@ -166,6 +168,12 @@ class OnPolicyAgent(Agent):
 
     def estimate_value(self, obs: Tree, mask: Tensor | None) -> Tensor:
         return self.actor.value(obs).squeeze(1)
+
+    def _record_choices(self, mask: np.ndarray) -> None:
+        """Logs the entropy of a policy that is uniform over the allowed actions."""
+        starts = np.cumsum([0, *self._envs.action.mask_groups[:-1]])
+        choices = np.add.reduceat(mask, starts, axis=1, dtype=np.int64)
+        self.record(entropy_limit=float(np.log(choices).sum() / len(mask)))
 
     def _recent(self) -> range:
         """The policy's versions that are within the lag bound, up to its own."""

@@ -53,6 +53,7 @@ class SAC(OffPolicyAgent):
             online, trailing = (actor.features(batch.next_obs, b) for b in (None, self.target.body))
             q, log_prob = self.expect(online, self.target.critic, trailing, batch.next_mask)
             y = batch.reward + batch.discount * (q - alpha * log_prob)
+        self.record_target(y, batch)
         features = actor.features(batch.obs)
         critic_loss, error = td_loss(critic(features, batch.action), None, y, batch.weight)
         self.critic_optimizer.minimize(critic_loss)
