@@ -1,0 +1,108 @@
+"""The options of everything that is registered. Reading them imports torch, so they are cached."""
+
+import dataclasses
+import hashlib
+import inspect
+import json
+import os
+import site
+import sys
+import tempfile
+from collections.abc import Sequence
+from contextlib import redirect_stdout, suppress
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from rlkit.common.schedules import Schedule
+from rlkit.plugin import Entry
+from rlkit.plugin.catalog import PROGRAM
+
+FORMAT_VERSION = 1
+_PREFIXES = {"agent": "", "exporter": "", "env": "env_kwargs."}
+_SUPPLIED = ("env_id", "foreign_env")  # by rlkit, to an env's function
+
+
+def describe_options(plugin: str, entries: Sequence[Entry]) -> list[str]:
+    """For each of one plugin's entries, its options, or why they cannot be read."""
+    if plugin == PROGRAM:
+        return [_describe(entry) for entry in entries]
+    key, place = _fingerprint(entries), _digest([sys.prefix, __file__, plugin])
+    with suppress(OSError, RuntimeError, ValueError, LookupError, TypeError):
+        kept = json.loads((_folder() / f"{place}.json").read_bytes())
+        if (kept["format_version"], kept["key"]) == (FORMAT_VERSION, key):
+            return [str(text) for text, _ in zip(kept["options"], entries, strict=True)]
+    options = [_describe(entry) for entry in entries]
+    with suppress(OSError, RuntimeError):  # without a cache, questions only take longer
+        _folder().mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=_folder()) as scratch:
+            new = Path(scratch, "new")
+            data = {"format_version": FORMAT_VERSION, "key": key, "options": options}
+            new.write_text(json.dumps(data))
+            new.replace(_folder() / f"{place}.json")
+    return options
+
+
+def _folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "rlkit", "copilot")
+
+
+def _fingerprint(entries: Sequence[Entry]) -> str:
+    """Changes with the entries, their source or rlkit's, and when any package is installed."""
+    targets = [
+        e.target if isinstance(e.target, str) else str(getattr(e.target, "__module__", ""))
+        for e in entries
+    ]
+    paths = {Path(folder) for folder in (*site.getsitepackages(), site.getusersitepackages())}
+    for package in {"rlkit", *(t.partition(":")[0].partition(".")[0] for t in targets)}:
+        with suppress(ImportError, ValueError):
+            if (spec := find_spec(package)) and spec.origin:
+                home = Path(spec.origin)
+                paths.update(home.parent.rglob("*.py") if home.stem == "__init__" else [home])
+    stamps = []
+    for path in sorted(map(str, paths)):
+        with suppress(OSError):
+            stamps.append((path, (status := Path(path).stat()).st_mtime_ns, status.st_size))
+    return _digest([[(e.kind, e.name) for e in entries], targets, stamps])
+
+
+def _digest(data: Any) -> str:
+    return hashlib.sha256(json.dumps(data).encode()).hexdigest()[:32]
+
+
+def _describe(entry: Entry) -> str:
+    try:
+        with redirect_stdout(sys.stderr):
+            target = entry.load()
+            defaults = _defaults(target.Options if entry.kind == "agent" else target)
+    except (Exception, SystemExit) as error:  # a plugin's fault stays with its own entry
+        return f"Its options cannot be read. {error}"
+    prefix = _PREFIXES.get(entry.kind, f"{entry.kind}.")
+    listed = [
+        f"`{prefix}{name}={text}`" for name, text in defaults.items() if name not in _SUPPLIED
+    ]
+    named = f"Its class is `{target.__name__}`. " if isinstance(target, type) else ""
+    return named + (f"Options and defaults: {', '.join(listed)}." if listed else "")
+
+
+def _defaults(target: Any) -> dict[str, str]:
+    fields = dataclasses.fields(target) if dataclasses.is_dataclass(target) else ()
+    made = {f.name: f.default_factory() for f in fields if callable(f.default_factory)}
+    return {
+        name: as_typed(made.get(name, option.default))
+        for name, option in inspect.signature(target).parameters.items()
+        if option.kind not in (option.VAR_KEYWORD, option.VAR_POSITIONAL)
+    }
+
+
+def as_typed(value: Any) -> str:
+    """A value in a form that --set takes."""
+    if isinstance(value, Schedule):
+        return f"{type(value).__name__.lower()}({value.start},{value.end},{value.steps})"
+    if isinstance(value, tuple | list):
+        return ",".join(map(as_typed, value)) or "[]"
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{key}={as_typed(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, bool | None):
+        return str(value).lower()
+    return "(required)" if value is inspect.Parameter.empty else str(value)
