@@ -90,7 +90,8 @@ def _recipes(entry: Entry) -> Iterator[Passage]:
         settings = {"steps": recipe.steps, **recipe.arguments}
         listed = ", ".join(f"`{'.'.join(key)}={as_typed(v)}`" for key, v in leaves(settings))
         asked = "" if entry.plugin == CORE else f" --set recipe={entry.qualified}"
-        use = f"`rlkit train {recipe.agent} {recipe.env}{asked}`"
+        env = "ENV" if "*" in recipe.env else recipe.env
+        use = f"`rlkit train {recipe.agent} {env}{asked}`"
         text = f"{entry.summary}: {use}.\nThis is {recipe}.\nSettings: {listed}."
         yield _passage(entry, f"{entry.name} on {recipe.env}", text)
 

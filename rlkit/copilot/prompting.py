@@ -18,6 +18,7 @@ _RULES = (
     "passages, and cite them like [1]. If they do not hold the answer, say so. Be brief. Give "
     "settings as an `rlkit train` command with --set, and without --out."
 )
+_STOP = ("\nQuestion:",)  # a small model goes on to ask itself more
 _THINKING = re.compile(r".*</think>|\A\s*<think>.*", re.DOTALL)
 
 
@@ -41,7 +42,7 @@ def reply_from(
         if local and len(local.template.encode(chat).ids) + length > local.max_context:
             continue
         before = replace(backbone.usage)
-        (text,) = backbone.complete([chat], max_tokens=length)
+        (text,) = backbone.complete([chat], max_tokens=length, stop=_STOP)
         if not (used := backbone.usage - before).truncations:
             most = length + backbone.config.get("reasoning_tokens", 0)
             text = _THINKING.sub("", plain(text), count=1).strip()
@@ -54,7 +55,7 @@ def reply_from(
 
 def _prompt(question: str, passages: Sequence[Passage]) -> str:
     numbered = (f"[{n}] {passage}\n{passage.text}" for n, passage in enumerate(passages, 1))
-    return "\n\n".join([*numbered, f"Question: {question}"])
+    return "\n\n".join([*numbered, f"Question: {question}\nAnswer in a few sentences."])
 
 
 def _fewer(passages: tuple[Passage, ...], *, gently: bool) -> Iterator[tuple[Passage, ...]]:

@@ -67,7 +67,7 @@ def _against(text: str, whole_key: tuple[str, ...]) -> str | None:
             return "is a text task, and would load a language model"
         if re.match(r"GymV2\dEnvironment", text):
             return _CODE
-        return None if re.fullmatch(r"\w[\w -]*([/.]\w[\w-]*)*|<\w+>", text) else _PATH
+        return _PATH if re.search(r"^[/~.]|\.\.|\\", text) else None
     if why := _BY_VALUE.get(text.lower()):
         return why
     is_number = re.fullmatch(r"[\d\s.,_e+()\[\]-]*\d[)\]]?", text)
