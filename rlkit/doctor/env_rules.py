@@ -103,7 +103,7 @@ def of_rewards(play: Play) -> Iterator[Finding]:
 
 def of_episodes(play: Play, has_limit: bool) -> Iterator[Finding]:
     if not play.endings:
-        if not has_limit:
+        if not has_limit and play.longest >= _ENDLESS / 10:
             yield Finding(
                 "problem" if play.longest >= _ENDLESS else "info",
                 "episode-endless",

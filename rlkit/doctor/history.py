@@ -1,5 +1,6 @@
 """What a run folder says of its run, and whether that run is going well."""
 
+import os
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
@@ -11,12 +12,13 @@ import numpy as np
 
 from rlkit.common.codec import Codec, space_from_json
 from rlkit.common.errors import CheckpointError
+from rlkit.common.options import Count, check_value
 from rlkit.doctor.findings import number
 from rlkit.run.checkpoint import is_data_file
 from rlkit.run.documents import from_document, read_object
 from rlkit.run.folder import FORMAT_VERSION, find_checkpoint
 from rlkit.run.manifest import check_version, read_manifest
-from rlkit.run.metrics_file import read_metrics
+from rlkit.run.metrics_file import METRICS, read_metrics
 from rlkit.run.parts import restore_part
 from rlkit.run.stats import WINDOW
 from rlkit.run.tensorfile import read_tensors
@@ -48,7 +50,7 @@ class Series(NamedTuple):
 def is_run(folder: Path) -> bool:
     with suppress(ValueError, OSError):
         return read_object(folder / CONFIG).get("format") == "rlkit-run"
-    return (folder / CONFIG).is_file() and (folder / "metrics.jsonl").is_file()  # a damaged one
+    return (folder / CONFIG).is_file() and (folder / METRICS).is_file()  # a damaged one
 
 
 class History:
@@ -63,6 +65,7 @@ class History:
             self.is_builtin = config["agent"].get("plugin") == "rlkit"
             self.options, self.modules = dict(config["options"]), dict(config["modules"])
             self.env, self.pretraining = dict(config["env"]), bool(config["pretraining"])
+            self.num_envs: int = check_value("num_envs", self.env["num_envs"], Count)
             self.title = f"{self.agent} on {self.env['name']}"
             self.obs = Codec(space_from_json(self.env["observation_space"]))
             self.actions = Codec(space_from_json(self.env["action_space"]), "action")
@@ -77,6 +80,7 @@ class History:
                 f"A row in the metrics of {folder} has no step count. Mend or delete that line."
             )
         self.steps = int(self.rows[-1]["steps"]) if self.rows else 0
+        self.is_torn = _is_torn(folder / METRICS)
         self.progress = _saved_progress(folder)
 
     def series(self, name: str) -> Series:
@@ -104,7 +108,7 @@ class History:
         """From when each env has had time to end an episode: the first to end are the shortest."""
         steps, values = self.series("episode_return")
         counts = self.series("episodes")
-        enough = counts.values >= self.env["num_envs"]
+        enough = counts.values >= self.num_envs
         kept = steps >= (counts.first(enough) if enough.any() else 0)
         return Series(steps[kept], values[kept])
 
@@ -162,6 +166,13 @@ def _rose(start: float, end: float, share: float) -> bool:
 
 def _is_number(value: Any) -> bool:
     return type(value) in (int, float) and abs(value) < 1e300
+
+
+def _is_torn(file: Path) -> bool:
+    with suppress(OSError), file.open("rb") as stream:  # it may be missing or empty
+        stream.seek(-1, os.SEEK_END)
+        return stream.read(1) != b"\n"
+    return False
 
 
 def _saved_progress(folder: Path) -> Mapping[str, Any]:

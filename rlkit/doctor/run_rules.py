@@ -28,6 +28,15 @@ _SOUND_LR = 1e-3
 Findings = Iterator[Finding]
 
 
+def missing_rows(run: History) -> Findings:
+    if not run.rows and (saved := run.progress.get("steps")):
+        seen = f"The checkpoint is at step {saved:,}, but metrics.jsonl has no whole line."
+        yield Finding("problem", "no-metrics", seen, "Restore the file from a copy.")
+    elif run.is_torn:
+        seen = "The last line of metrics.jsonl has no line feed, as after a kill. It was not read."
+        yield Finding("info" if run.rows else "problem", "torn-metrics", seen, "End it with one.")
+
+
 def not_finite(run: History) -> Findings:
     for row in run.rows:
         bad = [
@@ -47,8 +56,8 @@ def no_updates(run: History) -> Findings:
     if "learning_starts" in run.options:
         wait, setting = run.option("learning_starts"), f"learning_starts={run.steps // 10}"
     else:
-        wait = run.option("num_steps") * run.env["num_envs"]
-        setting = f"num_steps={max(run.steps // 10 // run.env['num_envs'], 1)}"
+        wait = run.option("num_steps") * run.num_envs
+        setting = f"num_steps={max(run.steps // 10 // run.num_envs, 1)}"
     if wait >= run.progress.get("target_steps", run.steps):
         seen = f"It made no update in {run.steps:,} steps: the first is due at step {wait:,.0f}."
         yield Finding("problem", "no-updates", seen, "Train for longer, or:", (setting,), run.steps)
@@ -130,7 +139,7 @@ def entropy_collapse(run: History) -> Findings:
         floor, scale = _ENTROPY_SHARE * limit, f"A uniform policy has {number(limit)}."
     elif all(leaf.kind == "Box" for leaf in leaves):
         floor = _ENTROPY_PER_VALUE * sum(leaf.size for leaf in leaves)
-        scale = "That is less noise than σ = 0.02."
+        scale = "That is less noise than a standard deviation of 0.02."
     else:
         return
     low = entropy.values < floor
@@ -211,7 +220,7 @@ def critic_blind(run: History) -> Findings:
         "problem" if untrained or run.steps >= 3 * _PATIENCE else "info",  # it starts slowly
         "critic-blind",
         f"From step {step:,}, explained_variance is {explained.median():.2f} at the median, for "
-        f"targets of {number(mean)} ± {number(spread)}. {run.course()}",
+        f"targets of {number(mean)} that vary by {number(spread)}. {run.course()}",
         "The critic is no better than a constant, so advantages are noise"
         + (":" if settings else ". If the observation hides the state, add a planner."),
         settings,
@@ -232,7 +241,7 @@ def return_collapse(run: History) -> Findings:
 
 
 def no_episode(run: History) -> Findings:
-    each = run.steps // run.env["num_envs"]
+    each = run.steps // run.num_envs
     stepped = run.series("env_share").values.any() and not run.is_offline
     if stepped and not run.last("episodes", 1) and each >= _PATIENCE:
         seen = f"No episode has ended in {each:,} steps of each env, so there is no return."
@@ -242,17 +251,15 @@ def no_episode(run: History) -> Findings:
 
 
 def env_bottleneck(run: History) -> Findings:
-    shares, speeds = run.series("env_share"), run.series("steps_per_second")
-    late = shares.late().steps
-    share = shares.late().median()
-    speed = float(np.median(speeds.values[np.isin(speeds.steps, late)])) if len(late) else 0
+    late, share = run.series("env_share").late().steps, run.series("env_share").late().median()
+    speed = run.series("steps_per_second").late().median()
     if not (speed and share > _ENV_SHARE and share / speed >= SLOW_STEP):
         return
     seen = (
         f"From step {late[0]:,.0f}, the env takes {share:.0%} of the time, at "
         f"{number(1e3 * share / speed)} ms a step."
     )
-    recipe, count, step = run.env.get("train"), run.env["num_envs"], int(late[0])
+    recipe, count, step = run.env.get("train"), run.num_envs, int(late[0])
     pooled = recipe and recipe["id"].startswith(("envpool", "procgen"))
     if run.option("num_workers") or "scheduler" in run.modules or pooled:
         advice = "It is stepped in parallel already. More envs or cores would help."
@@ -279,6 +286,7 @@ def summary(run: History) -> Findings:
 
 
 RULES: tuple[Callable[[History], Findings], ...] = (
+    missing_rows,
     not_finite,
     no_updates,
     kl_spike,
