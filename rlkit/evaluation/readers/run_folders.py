@@ -1,0 +1,139 @@
+"""rlkit's own run folders."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rlkit.common.errors import CheckpointError, DataError, suggest
+from rlkit.evaluation.readers.log import WINDOW, Log
+from rlkit.run.checkpoint import is_data_file
+from rlkit.run.documents import from_document, read_object
+from rlkit.run.folder import FORMAT_VERSION
+from rlkit.run.loggers import EarlyStopping
+from rlkit.run.manifest import MANIFEST, check_version, read_manifest
+from rlkit.run.metrics_file import METRICS, read_metrics
+from rlkit.run.parts import restore_part
+from rlkit.run.tensorfile import read_tensors
+
+CONFIG = "config.json"
+_MEANINGS = {
+    "eval_return": "the mean return of the last evaluation",
+    "episode_return": f"the mean return of the last {WINDOW} training episodes",
+}
+
+
+def is_run_folder(folder: Path) -> bool:
+    try:
+        return read_object(folder / CONFIG).get("format") == "rlkit-run"
+    except ValueError:
+        return (folder / CONFIG).exists() and (folder / METRICS).exists()  # so its damage is named
+
+
+def read_run_folder(folder: Path, tag: str | None) -> Log:
+    log = _described(folder)
+    rows = read_metrics(folder)
+    # An evaluation before the first step says nothing of what was learned.
+    later = [row for row in rows if row.get("steps")] or rows
+    key = tag or ("eval_return" if any("eval_return" in row for row in later) else "episode_return")
+    points = [row for row in rows if key in row]
+    if tag and not points and len(rows) > 1:
+        known = {name for row in rows for name in row}
+        raise DataError(f"{folder} has not logged {tag!r}. {suggest(tag, known)}")
+    try:
+        log.trace([row["steps"] for row in points], [row[key] for row in points])
+        reached, seconds = (float(rows[-1].get(k, 0)) if rows else 0 for k in ("steps", "seconds"))
+    except (KeyError, TypeError, ValueError):
+        raise DataError(
+            f"{folder / METRICS} needs a number for 'steps' and {key!r} in each row that has them."
+        ) from None
+    log.meaning = _MEANINGS.get(key, f"the last value of {key!r}")
+    log.steps_per_second = reached / seconds if reached and seconds else None
+    if points and points[-1]["steps"] < 0.9 * reached:
+        log.notes.append(f"In some runs, {key} was last logged well before training ended.")
+    if (ending := _ending(folder / "checkpoint")) is None:
+        log.notes.append("A run folder without a checkpoint is taken to have finished.")
+        return log
+    log.config["steps"], has_stopped = ending
+    if has_stopped:
+        log.notes.append("A run that early stopping has ended counts as finished.")
+    else:
+        log.check_budget(reached, log.config["steps"])
+    return log
+
+
+def _described(folder: Path) -> Log:
+    file = folder / CONFIG
+    try:
+        document = read_object(file)
+        check_version(file, document, FORMAT_VERSION)
+        config = from_document(document["config"])
+        agent, env = config["agent"]["name"] or config["agent"]["class"], config["env"]
+        recipe = env.get("train") or {}
+        modules = config["modules"].items()
+        settings = {
+            "agent": agent,
+            **{slot: module.get("name") or module.get("class") for slot, module in modules},
+            **config["options"],
+            "pretraining": config.get("pretraining", False),
+            "num_envs": env["num_envs"],
+            "env_kwargs": recipe.get("kwargs", {}),
+            "wrappers": recipe.get("wrappers", []),
+        }
+        flat = dict(_flat(settings))
+        for slot, module in modules:
+            flat.update(_flat(module.get("config") or {}, f"{slot}."))
+        return Log(folder, method=agent, task=env["name"], seed=config["seed"], config=flat)
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        why = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise DataError(f"{file} is damaged: {why}. Restore it, or leave the run out.") from None
+
+
+def _flat(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in tree.items():
+        if not isinstance(value, Mapping):
+            yield prefix + key, value
+        elif value.keys() == {"schedule", "start", "end", "steps"}:
+            shape = value["schedule"].title()
+            yield prefix + key, "{}({start}, {end}, steps={steps})".format(shape, **value)
+        else:
+            yield from _flat(value, f"{prefix}{key}.")
+
+
+def _ending(checkpoint: Path) -> tuple[int, bool] | None:
+    """The step at which training was to end, and whether early stopping ended it."""
+    if not (checkpoint / MANIFEST).exists():
+        return None
+    for _ in range(3):  # a live run may save meanwhile
+        manifest = read_manifest(checkpoint)
+        try:
+            budget = int(_part(checkpoint, manifest.parts["progress"])["target_steps"])
+            logger = manifest.header["modules"].get("logger")
+            state = logger and _part(checkpoint, manifest.parts["logger"])
+            return budget, bool(logger) and _has_stopped(logger, state)
+        except FileNotFoundError:
+            continue
+        except (ValueError, KeyError, TypeError) as error:
+            raise CheckpointError(f"{checkpoint} is damaged: {error}. Remove it.") from None
+    return None
+
+
+def _part(checkpoint: Path, record: Mapping[str, Any]) -> Any:
+    """One small part, so that the weights and the replay stay unread."""
+    if not is_data_file(record["file"]):
+        raise ValueError(f"it names {record['file']!r:.80}, which is not a data file")
+    with (checkpoint / record["file"]).open("rb") as file:
+        tensors = read_tensors(file, record["size"], record["sha256"])
+    return restore_part(*tensors, lambda _: checkpoint)
+
+
+def _has_stopped(logger: Mapping[str, Any], state: Any) -> bool:
+    if logger["name"] == "several":
+        return any(map(_has_stopped, logger["config"]["members"], state["members"]))
+    if logger["name"] != "early_stopping":
+        return False
+    rule = EarlyStopping(**logger["config"])
+    rule.rng = np.random.default_rng(0)  # in place of binding it to an agent
+    rule.load_state_dict(state)
+    return rule.stop_reason() is not None
