@@ -74,6 +74,7 @@ class Algorithm:
     #: Whether an augmentation changes every observation in an update, or only under `augmented`.
     augments_all: ClassVar[bool] = True
     default_num_envs: ClassVar[int] = 1
+    learns: ClassVar[bool] = True  # a benchmark only evaluates one that does not
     kernels: ClassVar[tuple[str, ...]] = ("adam",)  # those that `update` uses, for `describe`
 
     encoder, planner, policy, storage = _InSlot(), _InSlot(), _InSlot(), _InSlot()

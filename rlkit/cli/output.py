@@ -17,8 +17,11 @@ _SECRET = re.compile(
 
 
 def note(message: str) -> None:
-    hidden = _SECRET.sub(lambda found: f"{found[1] or found[2] or found[3]}***", message)
-    print(hidden, file=sys.stderr, flush=True)
+    print(without_secrets(message), file=sys.stderr, flush=True)
+
+
+def without_secrets(text: str) -> str:
+    return _SECRET.sub(lambda found: f"{found[1] or found[2] or found[3]}***", text)
 
 
 def show_warning(message: Warning | str, *_where: object, **_how: object) -> None:

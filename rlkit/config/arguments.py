@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Annotated, Any, Union, get_args, get_origin
 
-from rlkit.config.settings import Key, Setting, blamed_on, fold
-from rlkit.config.values import parse_value
 from rlkit.common.errors import ConfigError
 from rlkit.common.options import Count, Natural, check_value, declared_options
 from rlkit.common.slots import SLOTS
+from rlkit.config.settings import Key, Setting, blamed_on, fold
+from rlkit.config.values import parse_value
 from rlkit.plugin import registry
 
 _CHECKED_HERE = {"steps": Count, "seed": Natural}

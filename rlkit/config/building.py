@@ -4,15 +4,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from rlkit.common.errors import ConfigError
+from rlkit.common.options import declared_options
 from rlkit.config.arguments import to_arguments
 from rlkit.config.config_file import read_config
 from rlkit.config.environment import NamedEnv
 from rlkit.config.settings import Setting, blamed_on, leaves, merge, parse_flag
-from rlkit.common.errors import ConfigError
-from rlkit.common.options import declared_options
 from rlkit.hub import Recipe, find_recipe, recipe
 from rlkit.plugin import registry
 
+DEFAULT_STEPS = 100_000
 #: The options that a module takes from its agent unless it is given its own.
 _SHARED = {"policy": ("hidden", "activation"), "distribution": ("epsilon",)}
 _SHARED |= {"storage": ("gamma", "n_step")}

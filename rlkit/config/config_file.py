@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from rlkit.common.errors import ConfigError, RlkitWarning
 from rlkit.config.settings import Key, Setting, fold, leaves
 from rlkit.config.values import MAX_DEPTH, parse_value
-from rlkit.common.errors import ConfigError, RlkitWarning
 
 MAX_BYTES = 64 * 1024
 _MARKS = (  # UTF-32's little-endian mark starts with UTF-16's, so it comes first
@@ -26,8 +26,8 @@ _TOKEN = re.compile(
 _ODD_SPACE = re.compile(rf"({_TOKEN.pattern})|[^\S\t\n ]", re.DOTALL)  # as web pages have
 
 
-def read_config(path: Path) -> list[Setting]:
-    """The file's settings, each with its line."""
+def read_config(path: Path, empty_tables: bool = False) -> list[Setting]:
+    """The file's settings, each with its line. With `empty_tables`, each of those is one too."""
     text = _ODD_SPACE.sub(lambda match: match[1] or " ", _read_text(path))
     statements = list(_statements(text, path))
     try:
@@ -36,10 +36,10 @@ def read_config(path: Path) -> list[Setting]:
         raise _syntax_error(path, text, statements, error) from None
     lines = _lines_of_keys(statements)
     settings = []
-    for key, value in leaves(document):
+    for key, value in leaves(document, empty_tables=empty_tables):
         origin = f"{path}, line {lines[key]}"
         _check_plain(value, origin, len(key))
-        if fold(key[0]) == "env_kwargs" and _is_quoted_literal(value):
+        if "env_kwargs" in map(fold, key) and _is_quoted_literal(value):
             warnings.warn(
                 f"{origin}: the env gets the text {value!r}. If it is not meant as text, "
                 "remove the quotes.",
@@ -115,7 +115,7 @@ def _lines_of_keys(statements: list[tuple[int, str]]) -> dict[Key, int]:
                 table = (*table, name)
             lines.setdefault(table, line)
         else:
-            lines.update({key: line for key, _ in leaves(parsed, table)})
+            lines.update({key: line for key, _ in leaves(parsed, table, bool(parsed))})
     return lines
 
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from rlkit.common.errors import ConfigError
 from rlkit.config.arguments import to_arguments
 from rlkit.config.settings import Setting
-from rlkit.common.errors import ConfigError
 from rlkit.env.makers import registered
 
 _OPTIONS = ("env_kwargs", "wrappers")

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-from rlkit.config.values import MAX_DEPTH, parse_value
 from rlkit.common.errors import ConfigError
 from rlkit.common.slots import SLOTS
+from rlkit.config.values import MAX_DEPTH, parse_value
 from rlkit.plugin import registry
 
 Key = tuple[str, ...]
@@ -35,13 +35,13 @@ def fold(name: str) -> str:
     return name.strip().lower().replace("-", "_")
 
 
-def leaves(value: Any, key: Key = ()) -> Iterator[tuple[Key, Any]]:
+def leaves(value: Any, key: Key = (), empty_tables: bool = False) -> Iterator[tuple[Key, Any]]:
     """The values in nested tables, each under its whole key."""
-    if not isinstance(value, dict):
+    if not isinstance(value, dict) or (empty_tables and key and not value):
         yield key, value
         return
     for name, item in value.items():
-        yield from leaves(item, (*key, name))
+        yield from leaves(item, (*key, name), empty_tables)
 
 
 def parse_flag(assignment: str, origin: str | None = None) -> list[Setting]:

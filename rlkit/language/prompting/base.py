@@ -69,6 +69,7 @@ class PromptedAgent(Agent):
     """It evaluates, acts and saves as any agent does. A subclass adds its "policy" slot."""
 
     for_text = True
+    learns = False
     slots = SPEAKING | {
         "encoder": Slot(NoEncoder),
         "distribution": Slot(TextDistribution),

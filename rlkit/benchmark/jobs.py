@@ -1,0 +1,76 @@
+"""Experiments with a protocol of their own, on the benchmark's processes."""
+
+import json
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from rlkit.benchmark.folder import exclusively
+from rlkit.benchmark.pool import Call, Pool
+from rlkit.common.errors import ConfigError, DataError, TrainingError
+from rlkit.run import disk
+from rlkit.run.documents import from_document, parse_object, to_document
+
+Row = dict[str, Any]
+
+
+def run_jobs(
+    function: Callable[..., Mapping[str, Any]],
+    cases: Iterable[Mapping[str, Any]],
+    file: disk.PathLike,
+    *,
+    jobs: int | None = None,
+    threads: int | None = None,
+    timeout: float | None = None,
+) -> list[Row]:
+    """Calls `function(**case)` for each case that `file` lacks, and returns each case's row.
+
+    A row is the case with what the function returned, and the file has one a line, as JSON. If
+    calls fail, the others finish, and an error then names each. They are tried again next time.
+    """
+    path, pool, cases = disk.as_path(file), Pool(jobs, threads, timeout), list(cases)
+    keys = [from_document(to_document(case, "a case")) for case in cases]
+    with exclusively(path.parent, f".{path.name}.lock"):
+        rows, failures = read_rows(path), []
+        todo = [n for n, key in enumerate(keys) if not _find(rows, key) and key not in keys[:n]]
+        calls = [Call(partial(_row, function, cases[n])) for n in todo]
+        for index, outcome in pool.outcomes(calls):
+            if outcome.error:
+                failures.append(f"{keys[todo[index]]}: {outcome.error}")
+                continue
+            rows.append(outcome.value)
+            lines = (json.dumps(to_document(row, "a row"), separators=(",", ":")) for row in rows)
+            with disk.disk_errors(f"write {path}"), disk.replacing(path) as draft:
+                draft.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+    if failures:
+        lead = f"{len(failures)} of {len(todo)} runs failed. The others are in {path}."
+        raise TrainingError("\n".join([lead, *failures]))
+    return [_find(rows, key) or {} for key in keys]
+
+
+def read_rows(path: Path) -> list[Row]:
+    """All that `run_jobs` has kept in the file."""
+    rows = []
+    with disk.disk_errors(f"read {path}"):
+        lines = path.read_bytes().splitlines() if path.exists() else []
+    for number, line in enumerate(lines, 1):
+        try:
+            rows += [from_document(parse_object(line))] if line.strip() else []
+        except ValueError as error:
+            raise DataError(f"Line {number} of {path} is damaged: {error}. Delete it.") from None
+    return rows
+
+
+def _find(rows: list[Row], key: Row) -> Row | None:
+    return next((row for row in rows if key.items() <= row.items()), None)
+
+
+def _row(function: Callable[..., Mapping[str, Any]], case: Mapping[str, Any]) -> Row:
+    found = function(**case)
+    if not isinstance(found, Mapping):
+        raise ConfigError(f"The function returned {found!r:.80}. Return a dict.")
+    key, row = (from_document(to_document(x, "the result")) for x in (case, {**case, **found}))
+    if changed := [name for name in key if key[name] != row[name]]:
+        raise ConfigError(f"The result has another {changed[0]} than its case. Rename that key.")
+    return row

@@ -1,0 +1,172 @@
+"""Makes calls in parallel processes. A call that crashes or hangs costs only itself."""
+
+import json
+import os
+import pickle
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from multiprocessing.connection import wait
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import psutil
+
+from rlkit.benchmark.worker import Outcome
+from rlkit.common.errors import ConfigError
+from rlkit.common.options import Count, Positive, check_value
+from rlkit.rollout.channel import Channel
+from rlkit.run.interrupts import Interrupts
+
+# A new interpreter that never imports the user's script, which therefore needs no guard.
+_PROGRAM = (
+    "import json, sys; sys.path[:] = json.loads(sys.argv[1]); numbers = sys.argv[2:]; "
+    "del sys.argv[1:]; from rlkit.benchmark.worker import main; main(*map(int, numbers))"
+)
+_THREAD_VARIABLES = ("OMP", "MKL", "OPENBLAS", "RAYON")
+_TICK = 0.2  # seconds between looks at signals and deadlines
+_TIME_TO_SAVE = 60.0
+_BLOATED = 2 * 2**30  # a worker that still holds this many bytes after a call is replaced
+
+
+@dataclass(frozen=True)
+class Call:
+    function: Callable[[], Any]
+    log: Path | None = None  # for what it prints
+
+
+class Pool:
+    """`jobs` processes at once, which share `threads` threads.
+
+    Without `threads` each has one, and with neither there is a process for each CPU.
+    """
+
+    def __init__(
+        self, jobs: int | None = None, threads: int | None = None, timeout: float | None = None
+    ) -> None:
+        jobs = check_value("jobs", jobs, Count | None)
+        threads = check_value("threads", threads, Count | None)
+        self.timeout: float | None = check_value("timeout", timeout, Positive | None)
+        self.jobs: int = jobs or threads or _cpus()
+        if threads is not None and threads < self.jobs:
+            raise ConfigError(
+                f"{self.jobs} jobs need a thread each, but threads is {threads}. Raise that, or "
+                "run fewer jobs."
+            )
+        self.threads_each: int = (threads or self.jobs) // self.jobs
+        self.running: dict[int, _Worker] = {}  # by the index of the call
+
+    def outcomes(self, calls: Sequence[Call]) -> Generator[tuple[int, Outcome], None, None]:
+        """Each call's index and outcome, as it ends. Ctrl-C and SIGTERM let training save first."""
+        waiting, idle = deque(enumerate(map(_packed, calls))), list[_Worker]()
+        with Interrupts() as interrupts:
+            try:
+                while (waiting or self.running) and interrupts.caught is None:
+                    while waiting and len(self.running) < self.jobs:
+                        index, message = waiting.popleft()
+                        self.running[index] = idle.pop() if idle else _Worker(self.threads_each)
+                        self.running[index].begin(message)
+                    ready = wait([worker.channel.socket for worker in self.running.values()], _TICK)
+                    for index, worker in list(self.running.items()):
+                        outcome = worker.outcome(worker.channel.socket in ready, self.timeout)
+                        # A signal to the whole job reaches the workers too, and is no failure.
+                        if outcome is None or (outcome.error and interrupts.caught is not None):
+                            continue
+                        del self.running[index]
+                        if outcome.error or worker.is_bloated():
+                            worker.end()
+                        else:
+                            idle.append(worker)
+                        yield index, outcome
+                self._let_save()
+            finally:
+                for worker in (*self.running.values(), *idle):
+                    worker.end()
+                self.running.clear()
+        interrupts.deliver()
+
+    def _let_save(self) -> None:
+        deadline = time.monotonic() + _TIME_TO_SAVE
+        for worker in self.running.values():
+            worker.process.terminate()
+        for worker in self.running.values():
+            with suppress(subprocess.TimeoutExpired):
+                worker.process.wait(max(deadline - time.monotonic(), 0))
+
+
+class _Worker:
+    """It has its own session, out of Ctrl-C's reach."""
+
+    def __init__(self, threads: int) -> None:
+        path = json.dumps([os.fspath(entry) for entry in sys.path])
+        limits = {f"{name}_NUM_THREADS": str(threads) for name in _THREAD_VARIABLES}
+        ours, theirs = socket.socketpair()
+        with theirs:
+            self.process = subprocess.Popen(
+                [sys.executable, "-Pc", _PROGRAM, path, str(os.getpid()), str(theirs.fileno())],
+                stdin=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                env=os.environ | limits,
+                start_new_session=True,
+            )
+        self.channel, self.began = Channel(ours), 0.0
+
+    def begin(self, message: bytes) -> None:
+        self.began = time.monotonic()
+        with suppress(OSError):  # if it has died, `outcome` says how
+            self.channel.send(message)
+
+    def outcome(self, has_spoken: bool, timeout: float | None) -> Outcome | None:
+        """None while the call goes on."""
+        if has_spoken:
+            with suppress(EOFError, OSError):
+                return pickle.loads(self.channel.receive())
+            with suppress(subprocess.TimeoutExpired):
+                self.process.wait(_TICK)
+        if (code := self.process.poll()) is None:
+            late = timeout is not None and time.monotonic() - self.began > timeout
+            return Outcome(error=f"It was stopped at the limit of {timeout:g} s.") if late else None
+        if code >= 0:
+            return Outcome(error=f"Its process exited with status {code}.")
+        hint = " The machine may have run out of memory." * (-code == signal.SIGKILL)
+        return Outcome(error=f"Its process was ended by {signal.Signals(-code).name}.{hint}")
+
+    def is_bloated(self) -> bool:
+        try:
+            return psutil.Process(self.process.pid).memory_info().rss > _BLOATED
+        except psutil.Error:
+            return True
+
+    def end(self) -> None:
+        """An idle one exits by itself, and so cleans up. Then it and its children are killed."""
+        self.channel.socket.close()
+        try:
+            with suppress(subprocess.TimeoutExpired):
+                self.process.wait(2)
+        finally:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+            self.process.wait()
+
+
+def _packed(call: Call) -> bytes:
+    try:
+        return pickle.dumps((cloudpickle.dumps(call.function), call.log))
+    except Exception as error:
+        raise ConfigError(
+            f"A run's settings cannot be sent to another process: {error}. In place of the "
+            "object, give a function that makes it."
+        ) from error
+
+
+def _cpus() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1

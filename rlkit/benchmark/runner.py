@@ -1,0 +1,175 @@
+"""`Benchmark`: plans the runs, and runs those that its folder still lacks."""
+
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+from rlkit.benchmark import planning
+from rlkit.benchmark.design import Design, from_file, from_python
+from rlkit.benchmark.folder import PLAN, BenchmarkFolder, exclusively
+from rlkit.benchmark.pool import Call, Pool
+from rlkit.benchmark.progress import Progress
+from rlkit.benchmark.trial import OBJECT, Metric, Trial
+from rlkit.common.errors import CheckpointError, RlkitError, RlkitWarning
+from rlkit.common.version import __version__
+from rlkit.evaluation import Results, Run
+from rlkit.run.disk import PathLike, as_path
+
+Settings = Mapping[str, Any]
+
+
+class Benchmark:
+    """Agents × variants × a grid × backbones, on each task with each seed.
+
+    The arguments are the keys of a benchmark's file. Agents may also be classes, tasks functions
+    that make an env, and a slot's value a module or a function that makes one.
+    """
+
+    def __init__(
+        self,
+        agents: Any = None,
+        tasks: Any = None,
+        *,
+        variants: Mapping[str, Settings] | None = None,
+        grid: Mapping[str, Any] | None = None,
+        backbones: Sequence[str | Settings] | None = None,
+        set: Settings | None = None,
+        seeds: int | Sequence[int] = 5,
+        steps: int | None = None,
+        episodes: int = 100,
+        stochastic: bool = False,
+        metric: Metric = "return",
+        recipes: bool = True,
+        title: str = "",
+    ) -> None:
+        given = {name: value for name, value in locals().items() if name != "self"}
+        self._adopt(Design().take(from_python(given)))
+
+    @classmethod
+    def from_file(cls, path: PathLike) -> Self:
+        return cls._of(Design().take(from_file(as_path(path))))
+
+    @classmethod
+    def from_folder(cls, path: PathLike) -> Self:
+        """The one that was begun there, to `run` in that folder or in a new one."""
+        if not (as_path(path) / PLAN).is_file():
+            raise CheckpointError(f"{path} has no {PLAN}, so no benchmark was begun there.")
+        folder, benchmark = BenchmarkFolder(as_path(path)), cls.__new__(cls)
+        benchmark.title, benchmark._cells = folder.title, []
+        benchmark.trials = list(folder.trials.values())
+        return benchmark
+
+    @classmethod
+    def _of(cls, design: Design) -> Self:
+        benchmark = cls.__new__(cls)
+        benchmark._adopt(design)
+        return benchmark
+
+    def _adopt(self, design: Design) -> None:
+        self.title, self._cells = design.title, planning.plan(design)
+        self.trials = planning.trials(self._cells, design.seeds)
+
+    def check(self) -> None:
+        """Builds each method on each task, and names all that cannot be built."""
+        planning.check(self._cells)
+
+    def run(
+        self,
+        out: PathLike,
+        *,
+        jobs: int | None = None,
+        threads: int | None = None,
+        timeout: float | None = None,
+        retry: bool = False,
+        progress: bool | None = None,
+        command: str = "",
+    ) -> Results:
+        """Runs what `out` lacks, and returns all that it holds, with the runs that failed.
+
+        `timeout` is in seconds for one run. `retry` gives failed runs another go, from their
+        checkpoints. `command` is kept with the results, to say how they were made.
+        """
+        path, pool = as_path(out), Pool(jobs, threads, timeout)
+        preview = BenchmarkFolder(path)
+        preview.add(self.trials)
+        lacking = {trial.key[:2] for trial in _todo(preview, retry)}
+        planning.check(cell for cell in self._cells if cell.trial.key[:2] in lacking)
+        with exclusively(path):
+            folder = BenchmarkFolder(path)
+            folder.add(self.trials)
+            folder.title, folder.command = self.title or folder.title, command or folder.command
+            folder.write_plan()
+            _run(folder, _runnable(_todo(folder, retry)), pool, progress)
+            return folder.write_results(_notes(folder))
+
+
+def _todo(folder: BenchmarkFolder, retry: bool) -> list[Trial]:
+    ended = {key for key, run in folder.runs.items() if run.status == "done" or not retry}
+    return [trial for key, trial in folder.trials.items() if key not in ended]
+
+
+def _runnable(trials: list[Trial]) -> list[Trial]:
+    """Without those read from the folder, where an object of a script has left only its name."""
+    stuck = {t.key for t in trials if OBJECT in repr((t.agent, t.env, t.arguments))}
+    if stuck:
+        warnings.warn(
+            f"{len(stuck)} runs need objects from the script that began them, and stay "
+            "unfinished. Run that script again.",
+            RlkitWarning,
+            stacklevel=3,
+        )
+    return [trial for trial in trials if trial.key not in stuck]
+
+
+def _run(folder: BenchmarkFolder, trials: list[Trial], pool: Pool, show: bool | None) -> None:
+    places = folder.places()
+    todo = [(trial, places[trial.key]) for trial in trials]
+    calls = [Call(partial(trial.run, place), _log(place)) for trial, place in todo]
+    origin = {"version": __version__} | ({"command": folder.command} if folder.command else {})
+    folder.write_results(_notes(folder))
+    progress = Progress(show, todo, pool)
+    with progress.shown(), closing(pool.outcomes(calls)) as outcomes:
+        for index, outcome in outcomes:
+            trial, place = todo[index]
+            run = _failed(trial, place, outcome.error) if outcome.error else outcome.value
+            folder.runs[trial.key] = replace(run, details={**run.details, **origin})
+            folder.write_results(_notes(folder))
+            progress.ended(run)
+
+
+def _log(place: Path) -> Path:
+    return place.with_name(f"{place.name}.log")
+
+
+def _failed(trial: Trial, place: Path, error: str) -> Run:
+    run = trial.unfinished()
+    with suppress(RlkitError):  # the folder may be what failed
+        run = trial.so_far(place)
+    return replace(run, status="failed", error=error)
+
+
+def _notes(folder: BenchmarkFolder) -> Iterator[str]:
+    """What a reader of the scores must know."""
+    trials: Iterable[Trial] = folder.trials.values()
+    budgets: dict[str, set[int]] = {}
+    for trial in trials:
+        what = "mean return" if trial.metric == "return" else "success rate"
+        how = "sampled" if trial.stochastic else "best"
+        yield (
+            f"A score is the {what} of a run's last policy, with its {how} actions, over "
+            f"{trial.episodes:,} episodes that its periodic evaluations did not play."
+        )
+        budgets.setdefault(trial.task, set()).add(trial.steps)
+    for trial in trials:
+        if trial.recipe:
+            yield f"Settings start from {trial.recipe}."
+    for task, steps in budgets.items():
+        if len(steps) > 1:
+            yield f"On {task}, methods train for {min(steps):,} to {max(steps):,} steps."
+    for run in folder.runs.values():
+        for warning in run.details.get("warnings", ()):
+            yield f"{run.method} on {run.task} warned: {warning}"

@@ -1,0 +1,73 @@
+"""The process that makes a pool's calls, one after another."""
+
+import os
+import pickle
+import signal
+import socket
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rlkit.common.errors import RlkitError
+from rlkit.rollout.channel import Channel
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a call returned, or else why it failed."""
+
+    value: Any = None
+    error: str | None = None
+
+
+def main(parent: int, end: int) -> None:
+    threading.Thread(target=_follow, args=(parent,), daemon=True).start()
+    os.set_inheritable(end, False)
+    channel = Channel(socket.socket(fileno=end))
+    with suppress(EOFError, ConnectionError):
+        while True:
+            call, log = pickle.loads(channel.receive())
+            with _printing_to(log):
+                reply = _answer(call)
+            channel.send(reply)
+
+
+def _answer(call: bytes) -> bytes:
+    try:
+        function: Callable[[], Any] = pickle.loads(call)
+        return pickle.dumps(Outcome(function()))
+    except Exception as error:
+        traceback.print_exc()
+        kind = "" if isinstance(error, RlkitError) else f"{type(error).__name__}: "
+        return pickle.dumps(Outcome(error=f"{kind}{error}"))
+
+
+@contextmanager
+def _printing_to(log: Path | None) -> Iterator[None]:
+    """Adds what Python or C prints to the file, which is not kept if it stays empty."""
+    if log is None:
+        yield
+        return
+    log.parent.mkdir(parents=True, exist_ok=True)
+    with log.open("ab") as file:
+        os.dup2(file.fileno(), 1)
+        os.dup2(file.fileno(), 2)
+    yield
+    sys.stdout.flush()
+    sys.stderr.flush()
+    with suppress(OSError):
+        if not log.stat().st_size:
+            log.unlink()
+
+
+def _follow(parent: int) -> None:
+    """Dies with the parent, so that the run's folder is free for the next attempt."""
+    while os.getppid() == parent:
+        time.sleep(0.05)
+    os.killpg(os.getpid(), signal.SIGKILL)

@@ -1,0 +1,192 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import gymnasium as gym
+import psutil
+import pytest
+import torch
+from torch import nn
+
+import rlkit
+from rlkit.agent import PPO
+from rlkit.benchmark import Benchmark
+from rlkit.benchmark.folder import exclusively
+from rlkit.common.errors import CheckpointError, ConfigError, RlkitWarning
+from rlkit.evaluation import read_results
+
+CART = "CartPole-v1"
+SMALL = {"num_envs": 2, "num_steps": 16, "num_epochs": 1, "eval_every": 64, "save_every": 64}
+
+
+def small(tasks=CART, **more):
+    usual = {"set": SMALL, "steps": 128, "seeds": 1, "episodes": 3, "recipes": False}
+    return Benchmark("ppo", tasks, **usual | more)
+
+
+def outcomes(results):
+    return [(run.method, run.seed, run.status, run.score, run.curve) for run in results]
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    out = tmp_path_factory.mktemp("benchmark")
+    return out, small(grid={"lr": [1e-3, 1e-2]}, seeds=2).run(out, jobs=1, command="as typed")
+
+
+def test_a_run_is_the_agent_trained_by_hand(finished):
+    out, results = finished
+    run = next(run for run in results if (run.method, run.seed) == ("ppo lr=0.01", 2))
+    agent = PPO(CART, seed=2, lr=1e-2, num_envs=2, num_steps=16, num_epochs=1)
+    curve = [agent.eval().mean_return]
+    for _ in range(2):
+        agent.train(64)
+        curve.append(agent.eval().mean_return)
+    assert (run.curve.steps, run.curve.returns) == ((0, 64, 128), tuple(curve))
+    assert run.score == agent.eval(3, seed=run.details["test_seed"]).mean_return
+    assert run.details["test_seed"] != run.seed
+    assert (run.config["lr"], run.details["command"]) == (0.01, "as typed")
+    assert outcomes(read_results(out / "results.jsonl")) == outcomes(results)
+    assert rlkit.load(out / "runs" / "ppo-lr=0.01" / CART / "2").steps == 128
+
+
+def test_nothing_is_run_twice_and_a_narrower_plan_drops_nothing(finished, monkeypatch):
+    out, results = finished
+    monkeypatch.setattr(subprocess, "Popen", None)
+    assert outcomes(small(grid={"lr": [1e-2]}).run(out)) == outcomes(results)
+    assert outcomes(Benchmark.from_folder(out).run(out)) == outcomes(results)
+
+
+def test_other_settings_under_an_old_name_are_refused(finished):
+    out, _ = finished
+    before = (out / "benchmark.json").read_bytes()
+    with pytest.raises(ConfigError, match="steps=128, not 256"):
+        small(grid={"lr": [1e-2]}, steps=256, seeds=[9]).run(out)
+    assert (out / "benchmark.json").read_bytes() == before
+
+
+def test_a_folder_has_one_writer_and_nobody_elses_files(finished, tmp_path):
+    with exclusively(finished[0]), pytest.raises(CheckpointError, match="Another process"):
+        Benchmark.from_folder(finished[0]).run(finished[0])
+    (tmp_path / "thesis.tex").touch()
+    with pytest.raises(CheckpointError, match=r"holds other files \(thesis.tex\)"):
+        small().run(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"format_version": 2}, "newer format 2"),
+        ({"trials": [{"method": "x"}]}, "cannot be read"),
+        ({"trials": []}, "which benchmark.json lacks"),
+    ],
+)
+def test_a_plan_that_cannot_be_trusted_is_refused(finished, tmp_path, change, message):
+    plan = json.loads((finished[0] / "benchmark.json").read_text())
+    (tmp_path / "benchmark.json").write_text(json.dumps(plan | change))
+    (tmp_path / "results.jsonl").write_bytes((finished[0] / "results.jsonl").read_bytes())
+    with pytest.raises(CheckpointError, match=message):
+        Benchmark.from_folder(tmp_path)
+
+
+def test_own_modules_get_weights_from_the_seed_and_a_failed_run_is_kept_and_retried(tmp_path):
+    fault = tmp_path / "fault"
+
+    class Flaky(gym.Wrapper):
+        def step(self, action):
+            if fault.exists():
+                raise OSError("the cable is loose")
+            return super().step(action)
+
+    def encoder():
+        return nn.Linear(4, 5).requires_grad_(False)
+
+    tasks = {"steady": {"env": CART}, "flaky": lambda: Flaky(gym.make(CART))}
+    benchmark, out = small(tasks, variants={"mine": {"encoder": encoder}}, seeds=2), tmp_path / "b"
+    fault.touch()
+    results = benchmark.run(out, jobs=1)
+    assert [run.status for run in results] == ["done", "failed"] * 2
+    assert "the cable is loose" in results.runs[1].error
+    assert "Traceback" in (out / "runs/ppo-mine/flaky/1.log").read_text()
+    fault.unlink()
+    assert outcomes(benchmark.run(out)) == outcomes(results)
+    with pytest.warns(RlkitWarning, match="2 runs need objects from the script"):
+        assert outcomes(Benchmark.from_folder(out).run(out, retry=True)) == outcomes(results)
+    assert {run.status for run in benchmark.run(out, retry=True, jobs=1)} == {"done"}
+    first, second, again = (
+        next(rlkit.load(out / "runs/ppo-mine" / place, encoder=encoder()).encoder.parameters())
+        for place in ("steady/1", "steady/2", "flaky/1")
+    )
+    assert torch.equal(first, again)
+    assert not torch.equal(first, second)
+
+
+GATED = """
+import os, time, gymnasium as gym
+
+class Gate(gym.Wrapper):
+    '''Training's 40th step waits for as long as the file "closed" is there.'''
+    taken = 0
+
+    def step(self, action):
+        self.taken += 1
+        while self.taken == 40 and os.path.exists("closed"):
+            open("waiting", "w").close()
+            time.sleep(0.01)
+        return super().step(action)
+
+    def state_dict(self):
+        env = self.unwrapped
+        return {"state": env.state, "rng": env.np_random.bit_generator.state, "taken": self.taken}
+
+    def load_state_dict(self, saved):
+        self.unwrapped.state, self.taken = saved["state"], saved["taken"]
+        self.unwrapped.np_random.bit_generator.state = saved["rng"]
+        self.unwrapped.steps_beyond_terminated = None
+
+gym.register("Gated-v0", lambda: Gate(gym.make("CartPole-v1").unwrapped))
+"""
+
+
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
+def test_a_stopped_benchmark_resumes_to_the_same_networks(tmp_path, stop):
+    (tmp_path / "gated.py").write_text(GATED)
+    (tmp_path / "closed").touch()
+    command = [sys.executable, "-m", "rlkit", "benchmark"]
+    flags = "--agent ppo --task gated:Gated-v0 --steps 128 --seeds 1 --episodes 2 --out b".split()  # noqa: SIM905
+    flags += [f"--set={key}={value}" for key, value in (SMALL | {"eval_every": "none"}).items()]
+    process = subprocess.Popen([*command, *flags], cwd=tmp_path, stderr=subprocess.PIPE, text=True)
+    while not (tmp_path / "waiting").exists():
+        assert process.poll() is None, process.stderr.read()
+        time.sleep(0.02)
+    workers = psutil.Process(process.pid).children()
+    process.send_signal(stop)
+    if stop == signal.SIGINT:
+        (tmp_path / "closed").unlink()
+    said = process.communicate()[1]
+    while any(w.is_running() and w.status() != psutil.STATUS_ZOMBIE for w in workers):
+        time.sleep(0.02)
+    (tmp_path / "closed").unlink(missing_ok=True)
+    if stop == signal.SIGINT:
+        assert (process.returncode, said.splitlines()[-1]) == (
+            130,
+            "Stopped. Continue with: rlkit benchmark b",
+        )
+    else:
+        assert [run.status for run in read_results(tmp_path / "b/results.jsonl")] == ["unfinished"]
+
+    here = Path.cwd()
+    os.chdir(tmp_path)
+    try:
+        (run,) = Benchmark.from_folder("b").run("b")
+    finally:
+        os.chdir(here)
+    assert run.status == "done", run.error
+    unbroken = PPO(CART, num_envs=2, num_steps=16, num_epochs=1)
+    unbroken.train(128)
+    resumed = rlkit.load(tmp_path / "b/runs/ppo/gated-Gated-v0/1").state_dict()
+    assert all(torch.equal(resumed[name], x) for name, x in unbroken.state_dict().items())
