@@ -88,7 +88,7 @@ def evaluate(
                 result, steps = agent.eval(count, **how), agent.steps
     if video:
         note(f"Wrote {typed_as(video)}")
-    report = {
+    report: dict[str, Any] = {
         "mean_return": float(result.mean_return),
         "returns": [float(value) for value in result.returns],
         "lengths": [int(value) for value in result.lengths],

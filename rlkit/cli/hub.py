@@ -168,8 +168,8 @@ def _set(name: str, results: Results) -> dict[str, Any]:
 
 def _model(model: Model, whole: bool = False) -> dict[str, Any]:
     run = model.run
-    found = {"address": model.address, "agent": run.method, "env": run.task, "seed": run.seed}
-    found |= {"score": run.score, **run.details}
+    found: dict[str, Any] = {"address": model.address, "agent": run.method, "env": run.task}
+    found |= {"seed": run.seed, "score": run.score, **run.details}
     more = {"settings": run.config, "curve": run.curve and asdict(run.curve)} if whole else {}
     return found | {"evaluation": model.evaluation} | more
 

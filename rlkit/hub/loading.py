@@ -44,7 +44,8 @@ def load_model(
         elif isinstance(env, str) and not exists:
             hint = suggest(source, registry.names("agent"))
             raise ConfigError(f"There is no agent or folder {source!r}. {hint}")
-    return rlkit.load(locate(source, revision, subfolder), env, **{"logger": None} | options)
+    options.setdefault("logger", None)
+    return rlkit.load(locate(source, revision, subfolder), env, **options)
 
 
 def is_address(text: str) -> bool:

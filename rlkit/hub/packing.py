@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import rlkit
-from rlkit.common.errors import CheckpointError
+from rlkit.common.errors import CheckpointError, ConfigError
 from rlkit.common.options import Count, Natural, check_value
 from rlkit.common.version import __version__
 from rlkit.evaluation import Curve, Results, Run, write_results
@@ -57,11 +57,13 @@ def pack(
     origin = {"command": command, "commit": commit}
     origin = {key: check_value(key, text, str) for key, text in origin.items() if text is not None}
     check_public(origin | {"address": check_value("address", address, str)})
+    if options.setdefault("logger", None) is not None:
+        raise ConfigError("A packed model has no logger. Leave it out.")
     checkpoint, target = find_checkpoint(run), disk.as_path(folder)
     with disk.disk_errors(f"pack a model into {target}"), tempfile.TemporaryDirectory() as scratch:
         _check_vacant(target)
         whole, draft = Path(scratch, "whole"), Path(scratch, "draft")
-        with rlkit.load(checkpoint, **options | {"logger": None}) as agent:
+        with rlkit.load(checkpoint, **options) as agent:
             saved = read_checkpoint(agent.save(whole, replay=False))
             header, state = shareable(saved.header, saved.state)
             played = agent.eval(episodes, deterministic=deterministic, seed=seed)
