@@ -12,12 +12,17 @@ from rlkit.copilot.passages import Passage
 from rlkit.copilot.words import keywords, words
 
 # Chosen on hub/benchmarks/questions/development.toml. The best passage's own score is 1.
-HEADING_WEIGHT = 3.0  # of a word in a heading, against one in the text
+HEADING_WEIGHT = 3.0  # of a word in a passage's heading, against one in its text
 PAIR_WEIGHT = 0.3  # of two keywords that are neighbours in the question and in the text
-PAGE_WEIGHT = 1.0  # of the score of a passage's whole page
-SECOND_WEIGHT = 0.3  # of the score of that page's second passage
+SPREAD_WEIGHT = 0.15  # of how much more often than elsewhere a page's passages have the keywords
+OUTLINE_WEIGHT = 0.55  # of a page's name, its headings and the words of the links to it
+LINK_WEIGHT = 0.17  # of the number of those links
+README_HANDICAP = 0.35  # a plugin's README speaks of all that the plugin works with
+SMOOTHING = 5  # average passages that are added to each page, for its spread
 NEAR = 0.7  # the score from which an entry of the registry is sure to be shown
 RARE = 0.05  # the share of passages up to which a word is rare
+
+Scores = dict[int, float]  # by row
 
 
 class Index:
@@ -25,59 +30,47 @@ class Index:
 
     def __init__(self, library: Library) -> None:
         self._passages = library.passages
+        self._sizes = Counter(p.page for p in self._passages if p.page != REGISTRY)
+        self._links = {page: library.mentions.get(page, []) for page in self._sizes}
+        outlines = {page: [page, *links] for page, links in self._links.items()}
+        for passage in self._passages:
+            if (outline := outlines.get(passage.page)) is not None:
+                outline += [title for title in passage.heading.split(" > ") if title not in outline]
         self._database = sqlite3.connect(":memory:")
-        rows = [(" ".join(words(p.heading)), " ".join(words(p.text))) for p in self._passages]
-        pages: dict[str, list[tuple[str, str]]] = defaultdict(list)
-        for passage, row in zip(self._passages, rows, strict=True):
-            if passage.page != REGISTRY:
-                pages[passage.page].append(row)
-        self._pages = list(pages)
-        whole = [
-            (
-                " ".join(
-                    [
-                        *words(" ".join([page, *library.mentions.get(page, ())])),
-                        *dict.fromkeys(" ".join(heading for heading, _ in own).split()),
-                    ]
-                ),
-                " ".join(text for _, text in own),
-            )
-            for page, own in pages.items()
-        ]
-        self._fill("passages", rows)
-        self._fill("pages", whole)
+        self._fill("passages", [(p.heading, p.text) for p in self._passages])
+        self._fill("outlines", [(" ".join(outline), "") for outline in outlines.values()])
         self._fill("question", [])
 
     def search(self, question: str, most: int = 5) -> list[Passage]:
         """The best passages, of which the first three are from different pages. None may fit."""
         asked = keywords(question)
         meanings = self._meanings(asked)
-        holders = [set(self._bm25("passages", phrases)) for phrases in meanings]
-        if not self._fits(holders, list(dict.fromkeys(asked))):
+        matches = [self._best_of(phrases) for phrases in meanings]
+        if not self._fits(matches, list(dict.fromkeys(asked))):
             return []
-        phrases = list(dict.fromkeys(phrase for group in meanings for phrase in group))
-        pairs = list(dict.fromkeys(map(" ".join, pairwise(asked))))
-        own = self._scores("passages", phrases, pairs)
-        whole = {self._pages[row]: s for row, s in self._scores("pages", phrases, pairs).items()}
-        by_page = defaultdict(list)
-        for row in sorted(own, key=lambda row: -own[row]):
-            by_page[self._passages[row].page].append(row)
-        entries = by_page.pop(REGISTRY, [])
-        score = {row: own[row] for row in entries}
-        for page, rows in by_page.items():
-            around = PAGE_WEIGHT * whole.get(page, 0)
-            around += SECOND_WEIGHT * sum(own[row] for row in rows[1:2])
-            score |= {row: own[row] + around for row in rows}
-        ranked = sorted(score, key=lambda row: -score[row])
-        chosen = sorted((rows[0] for rows in by_page.values()), key=ranked.index)[:3]
+        pairs = self._bm25("passages", list(dict.fromkeys(map(" ".join, pairwise(asked)))))
+        rows = sorted({row for match in matches for row in match})
+        own = _relative(
+            {r: sum(m.get(r, 0) for m in matches) + PAIR_WEIGHT * pairs.get(r, 0) for r in rows}
+        )
+        around = self._page_scores(meanings, matches)
+        ranked = sorted(own, key=lambda row: -own[row] - around.get(self._passages[row].page, 0))
+        leaders: dict[str, int] = {}
+        for row in ranked:
+            leaders.setdefault(self._passages[row].page, row)
+        entry = leaders.pop(REGISTRY, None)
+        chosen = list(leaders.values())[:3]
         # An entry has no page to speak for it. It leads if it holds more of the question than any
         # page's passage does, and else follows them if it comes near.
-        if entries and own[entries[0]] >= NEAR:
-            held = self._held(holders)
-            rival = max((held[row] for rows in by_page.values() for row in rows), default=0)
-            leads = own[entries[0]] == 1 and held[entries[0]] > rival
-            chosen.insert(0 if leads else len(chosen), entries[0])
+        if entry is not None and own[entry] >= NEAR:
+            held = self._held(matches)
+            rivals = (held[row] for row in rows if self._passages[row].page != REGISTRY)
+            leads = own[entry] == 1 and held[entry] > max(rivals, default=0)
+            chosen.insert(0 if leads else len(chosen), entry)
         return [self._passages[row] for row in dict.fromkeys([*chosen, *ranked])][:most]
+
+    def close(self) -> None:
+        self._database.close()
 
     def _meanings(self, asked: list[str]) -> list[list[str]]:
         """For each keyword, itself and what the glossary has for it or for it and its neighbour."""
@@ -92,25 +85,48 @@ class Index:
                         meanings[word] += known
         return list(meanings.values())
 
-    def _fits(self, holders: list[set[int]], asked: list[str]) -> bool:
+    def _best_of(self, phrases: list[str]) -> Scores:
+        """Several names for one thing count once."""
+        best: Scores = {}
+        for phrase in dict.fromkeys(phrases):
+            for row, score in self._bm25("passages", [phrase]).items():
+                best[row] = max(score, best.get(row, 0))
+        return best
+
+    def _fits(self, matches: list[Scores], asked: list[str]) -> bool:
         """Whether all keywords are known, two share a passage, or a rare one is in a heading."""
-        together = max(Counter(row for rows in holders for row in rows).values(), default=0)
+        together = max(Counter(row for match in matches for row in match).values(), default=0)
         most = RARE * len(self._passages)
-        rare = [word for word, rows in zip(asked, holders, strict=True) if len(rows) <= most]
+        rare = [word for word, match in zip(asked, matches, strict=True) if len(match) <= most]
         headed = self._bm25("passages", rare, "heading : ")
-        return bool(holders) and (all(holders) or together >= 2 or bool(headed))
+        return bool(matches) and (all(matches) or together >= 2 or bool(headed))
 
-    def _held(self, holders: list[set[int]]) -> dict[int, float]:
-        """The share of the question's keywords that each passage holds, by their rarity."""
-        rarities = [math.log((len(self._passages) + 1) / (len(rows) + 0.5)) for rows in holders]
-        held: dict[int, float] = defaultdict(float)
-        for rows, rarity in zip(holders, rarities, strict=True):
-            for row in rows:
-                held[row] += rarity / sum(rarities)
+    def _page_scores(self, meanings: list[list[str]], matches: list[Scores]) -> dict[str, float]:
+        phrases = list(dict.fromkeys(phrase for group in meanings for phrase in group))
+        outlines = _relative(self._bm25("outlines", phrases))
+        links = _relative({n: math.log1p(len(to)) for n, to in enumerate(self._links.values())})
+        scores = {
+            page: OUTLINE_WEIGHT * outlines.get(n, 0)
+            + LINK_WEIGHT * links[n]
+            - README_HANDICAP * (not page.endswith(".md"))
+            for n, page in enumerate(self._sizes)
+        }
+        for match in matches:
+            counts = Counter(self._passages[row].page for row in match)
+            if found := counts.total() - counts[REGISTRY]:
+                usual = (found + 0.5) / self._sizes.total()
+                for page, size in self._sizes.items():
+                    share = (counts[page] + SMOOTHING * usual) / (size + SMOOTHING)
+                    scores[page] += SPREAD_WEIGHT * math.log(share / usual)
+        return scores
+
+    def _held(self, matches: list[Scores]) -> Scores:
+        """The keywords that each passage holds, weighed by their rarity."""
+        held: Scores = defaultdict(float)
+        for match in matches:
+            for row in match:
+                held[row] += math.log((len(self._passages) + 1) / len(match))
         return held
-
-    def close(self) -> None:
-        self._database.close()
 
     def _fill(self, table: str, rows: list[tuple[str, str]]) -> None:
         try:
@@ -123,19 +139,16 @@ class Index:
             ) from error
         self._database.executemany(
             f"INSERT INTO {table}(rowid, heading, text) VALUES (?, ?, ?)",
-            [(number, *row) for number, row in enumerate(rows)],
+            [(number, *(" ".join(words(text)) for text in row)) for number, row in enumerate(rows)],
         )
 
-    def _scores(self, table: str, terms: list[str], pairs: list[str]) -> dict[int, float]:
-        """By row, as a share of the best."""
-        scores = self._bm25(table, terms)
-        for row, score in self._bm25(table, pairs).items():
-            scores[row] = scores.get(row, 0) + PAIR_WEIGHT * score
-        best = max(scores.values(), default=1)
-        return {row: score / best for row, score in scores.items()}
-
-    def _bm25(self, table: str, phrases: list[str], where: str = "") -> dict[int, float]:
+    def _bm25(self, table: str, phrases: list[str], where: str = "") -> Scores:
         """Phrases hold only letters and digits, and in quotes none is an operator."""
         query = " OR ".join(f'{where}"{phrase}"' for phrase in phrases) or '""'
         sql = f"SELECT rowid, -bm25({table}, ?, 1) FROM {table} WHERE {table} MATCH ?"
         return dict(self._database.execute(sql, (HEADING_WEIGHT, query)))
+
+
+def _relative(scores: Scores) -> Scores:
+    best = max(scores.values(), default=0) or 1
+    return {row: score / best for row, score in scores.items()}

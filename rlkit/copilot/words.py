@@ -10,7 +10,7 @@ _BRITISH = re.compile(r"(?<=\w{3})is(?=(?:e[sdr]?|ers|ing|ations?)\b)|(?<=\w{3})
 _EMPTY = frozenset(
     """a about after all also am an and any anything are aren as at be because been before being
     but by can cannot could d did didn do does doesn doing don during each else for from get gets
-    getting got had has have having he her here his how i if in instead into is isn it its just
+    getting got had has have having he here his how i if in instead into is isn it its just
     like ll m many me might more most much must my myself need no not of on one only or other our
     out over own please possible re really s same shall she should so some something still such t
     than that the their them then there these they this those through to too up us use used using
