@@ -15,7 +15,9 @@ from statistics import fmean
 from typing import Any
 
 from echorl_tasks import ARMS, FINAL_SEEDS, REPLAYING, SETTINGS, TASKS, TUNING_SEEDS, make_agent
-from experiments import RESULTS, Row, read, run_all, select
+from experiments import RESULTS, Row, select
+
+from rlkit.benchmark import read_rows, run_jobs
 
 
 def run(task: str, arm: str, setting: dict[str, Any], seed: int) -> Row:
@@ -72,8 +74,8 @@ def main() -> None:
 
     def tune(pairs: list[Row], seeds: Sequence[int]) -> list[Row]:
         jobs = [p | {"setting": s, "seed": n} for p in pairs for s in SETTINGS for n in seeds]
-        run_all(run, jobs, args.results, args.jobs)
-        return read(args.results)
+        run_jobs(run, jobs, args.results, jobs=args.jobs)
+        return read_rows(args.results)
 
     # A contender that no setting takes to the threshold on the first two seeds gets fewer runs.
     rows = tune(pairs, TUNING_SEEDS[:2])
@@ -85,15 +87,15 @@ def main() -> None:
         for pair in pairs
         for seed in TUNING_SEEDS[: None if pair in hopeful else 2]
     ]
-    run_all(run, jobs, args.results, args.jobs)
-    rows = read(args.results)
+    run_jobs(run, jobs, args.results, jobs=args.jobs)
+    rows = read_rows(args.results)
     finals = [
         pair | {"setting": best_setting(rows, **pair), "seed": seed}
         for seed in (() if args.tune_only else FINAL_SEEDS)
         for pair in pairs
         if pair in hopeful or seed in FINAL_SEEDS[:5]
     ]
-    run_all(run, finals, args.results, args.jobs)
+    run_jobs(run, finals, args.results, jobs=args.jobs)
 
 
 if __name__ == "__main__":

@@ -11,8 +11,10 @@ from typing import Any
 import numpy as np
 from echorl import best_setting
 from echorl_tasks import ARMS, CONTROLS, FINAL_SEEDS, TASKS
-from experiments import RESULTS, Row, mean, read, saving, select
+from experiments import RESULTS, Row, mean, saving, select
 from matplotlib.figure import Figure
+
+from rlkit.benchmark import read_rows
 
 COLOURS = dict(zip(ARMS, ("C3", "C1", "C6", "C5", "C7", "C0", "C2"), strict=True))
 Runs = dict[str, list[Row]]  # of one task, for each contender
@@ -87,7 +89,7 @@ def main() -> None:
     parser.add_argument("--results", type=Path, default=RESULTS / "echorl.jsonl")
     parser.add_argument("--plots", type=Path, default=RESULTS.parent.parent / "docs" / "plots")
     args = parser.parse_args()
-    rows = read(args.results)
+    rows = read_rows(args.results)
     finals = [row for row in rows if row["seed"] in FINAL_SEEDS]
     tasks = {
         task: {

@@ -1,14 +1,10 @@
-"""What the learning experiments share: resumable runs in parallel, and intervals."""
+"""What the learning experiments share: where results go, and intervals."""
 
-import json
-import multiprocessing
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ProcessPoolExecutor, as_completed
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from scipy import stats
 
 Row = dict[str, Any]
@@ -16,32 +12,8 @@ Interval = tuple[float, float, float]  # a value, then its lower and upper bound
 RESULTS = Path(__file__).parent.parent / "results"
 
 
-def read(results: Path) -> list[Row]:
-    lines = results.read_text().splitlines() if results.exists() else []
-    return [json.loads(line) for line in lines]
-
-
 def select(rows: Iterable[Row], **wanted: Any) -> list[Row]:
     return [row for row in rows if all(row.get(key) == value for key, value in wanted.items())]
-
-
-def run_all(run: Callable[..., Row], jobs: Iterable[Row], results: Path, processes: int) -> None:
-    """Calls `run(**job)`, on one thread, for each job that `results` lacks, and appends to it."""
-    results.parent.mkdir(parents=True, exist_ok=True)
-    done, spawn = read(results), multiprocessing.get_context("spawn")
-    failures = []
-    with ProcessPoolExecutor(processes, spawn, torch.set_num_threads, (1,)) as pool:
-        futures = {pool.submit(run, **job): job for job in jobs if not select(done, **job)}
-        for future in as_completed(futures):
-            if error := future.exception():
-                error.add_note(f"In the run {futures[future]}")
-                failures.append(error)
-                continue
-            with results.open("a") as file:
-                row = futures[future] | future.result()
-                file.write(json.dumps(row, separators=(",", ":")) + "\n")
-    if failures:
-        raise BaseExceptionGroup("Some runs failed. The others are kept", failures)
 
 
 def mean(sample: Sequence[float]) -> Interval:

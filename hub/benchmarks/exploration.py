@@ -12,10 +12,11 @@ import time
 from pathlib import Path
 from statistics import fmean
 
-from experiments import RESULTS, Row, read, run_all, select
+from experiments import RESULTS, Row, select
 
 from rlkit import hub
 from rlkit.agent import PPO
+from rlkit.benchmark import read_rows, run_jobs
 
 SEEDS = (1, 2, 3)  # the options were chosen on seeds from 100 up
 OPTIONS = {"num_envs": 16, "num_epochs": 4, "ent_coef": 0.01}
@@ -117,8 +118,10 @@ def main() -> None:
         parser.error(f"there is no study {unknown.pop()}")
     for study in args.studies or STUDIES:
         jobs = [wanted | {"seed": seed} for seed in args.seeds for wanted in STUDIES[study]]
-        run_all(run, jobs, args.results, args.jobs)
-        report(STUDIES[study], [row for row in read(args.results) if row["seed"] in args.seeds])
+        run_jobs(run, jobs, args.results, jobs=args.jobs)
+        report(
+            STUDIES[study], [row for row in read_rows(args.results) if row["seed"] in args.seeds]
+        )
 
 
 if __name__ == "__main__":

@@ -15,9 +15,10 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
-from experiments import RESULTS, Row, read, run_all, select
+from experiments import RESULTS, Row, select
 
 import rlkit.hub
+from rlkit.benchmark import read_rows, run_jobs
 
 ENV = "text/BabyAI-GoToLocalS5N2-v0"
 SEEDS = (1, 2, 3)  # the recipe was chosen on seeds from 100 up
@@ -86,8 +87,8 @@ def main() -> int:
         parser.error(f"there is no arm {unknown.pop()}")
     steps = rlkit.hub.recipe("echorl", ENV).steps
     jobs = [{"arm": a, "steps": steps, "seed": s} for a in args.arms or ARMS for s in args.seeds]
-    run_all(run, jobs, args.results, args.jobs)
-    return 0 if report(read(args.results)) else 1
+    run_jobs(run, jobs, args.results, jobs=args.jobs)
+    return 0 if report(read_rows(args.results)) else 1
 
 
 if __name__ == "__main__":

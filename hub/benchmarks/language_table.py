@@ -14,9 +14,10 @@ import time
 from pathlib import Path
 from typing import Any
 
-from experiments import RESULTS, Row, read, run_all, select
+from experiments import RESULTS, Row, select
 
 import rlkit.hub
+from rlkit.benchmark import read_rows, run_jobs
 from rlkit.common.seeding import derive_seed
 from rlkit.env.layers import EVALUATION_OPTIONS
 from rlkit.language.tasks.catalog import create
@@ -121,8 +122,8 @@ def main() -> int:
     ]
     if not jobs:
         parser.error(f"no cell matches {' or '.join(args.patterns)}")
-    run_all(run, jobs, args.results, args.jobs)
-    report(select(read(args.results), **setting))
+    run_jobs(run, jobs, args.results, jobs=args.jobs)
+    report(select(read_rows(args.results), **setting))
     return 0
 
 

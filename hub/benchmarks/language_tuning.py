@@ -14,9 +14,10 @@ import time
 from pathlib import Path
 from typing import Any
 
-from experiments import RESULTS, Row, read, run_all, select
+from experiments import RESULTS, Row, select
 
 from rlkit.agent import PPO
+from rlkit.benchmark import read_rows, run_jobs
 from rlkit.language.tasks import Outcome, Scene, TextEnv
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -98,8 +99,8 @@ def main() -> int:
     if unknown := set(args.arms) - set(ARMS):
         parser.error(f"there is no arm {unknown.pop()}")
     jobs = [{"arm": a, "steps": STEPS, "seed": s} for a in args.arms or ARMS for s in args.seeds]
-    run_all(run, jobs, args.results, args.jobs)
-    report(read(args.results))
+    run_jobs(run, jobs, args.results, jobs=args.jobs)
+    report(read_rows(args.results))
     return 0
 
 

@@ -15,9 +15,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from experiments import RESULTS, Row, read, run_all, select
+from experiments import RESULTS, Row, select
 
 import rlkit
+from rlkit.benchmark import read_rows, run_jobs
 from rlkit.kernels import kernels_available, references
 
 SEEDS = (1, 2, 3, 4, 5)  # the options were chosen on seeds from 100 up
@@ -83,8 +84,8 @@ def main() -> int:
         parser.error(f"there is no case {unknown.pop()}")
     cases = args.cases or CASES
     jobs = [{"case": c, "backend": b, "seed": n} for c in cases for b in BACKENDS for n in SEEDS]
-    run_all(run, jobs, args.results, args.jobs)
-    rows = read(args.results)
+    run_jobs(run, jobs, args.results, jobs=args.jobs)
+    rows = read_rows(args.results)
     report(rows)
     return 1 if select(rows, reached=False) else 0
 

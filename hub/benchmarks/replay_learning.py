@@ -10,9 +10,10 @@ import argparse
 from pathlib import Path
 
 import numpy as np
-from experiments import RESULTS, Row, difference, read, run_all, select
+from experiments import RESULTS, Row, difference, select
 
 import rlkit
+from rlkit.benchmark import read_rows, run_jobs
 
 SEEDS = range(1, 6)
 CASES = {
@@ -60,5 +61,5 @@ if __name__ == "__main__":
     parser.add_argument("--results", type=Path, default=RESULTS / "replay_learning.jsonl")
     args = parser.parse_args()
     jobs = [{"case": c, "storage": s, "seed": n} for n in SEEDS for c in CASES for s in STORAGES]
-    run_all(run, jobs, args.results, args.jobs)
-    report(read(args.results))
+    run_jobs(run, jobs, args.results, jobs=args.jobs)
+    report(read_rows(args.results))

@@ -13,10 +13,11 @@ import sys
 import time
 from pathlib import Path
 
-from experiments import RESULTS, Row, read, run_all, select
+from experiments import RESULTS, Row, select
 from scipy.stats import trim_mean
 
 import rlkit.hub
+from rlkit.benchmark import read_rows, run_jobs
 
 SEEDS = (1, 2, 3, 4, 5)  # the recipes were chosen on seeds from 100 up
 EPISODES = 200
@@ -117,8 +118,8 @@ def main() -> int:
         for x, a, e in wanted
         for seed in args.seeds
     ]
-    run_all(run, jobs, args.results, args.jobs)
-    return 0 if report(read(args.results)) else 1
+    run_jobs(run, jobs, args.results, jobs=args.jobs)
+    return 0 if report(read_rows(args.results)) else 1
 
 
 if __name__ == "__main__":

@@ -12,9 +12,10 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
-from experiments import RESULTS, Row, read, run_all, select
+from experiments import RESULTS, Row, select
 
 from rlkit import RlkitError
+from rlkit.benchmark import read_rows, run_jobs
 from rlkit.language import make_text_env
 from rlkit.language.tasks.catalog import TASKS
 
@@ -68,9 +69,9 @@ def main() -> None:
         parser.error("--jobs and --limit must be at least 1")
     found = [job for task in dict.fromkeys(args.tasks or TASKS) for job in jobs_of(task, args)]
     jobs = [job for job in found if isinstance(job, dict)]
-    run_all(play, jobs, args.results, args.jobs)
+    run_jobs(play, jobs, args.results, jobs=args.jobs)
 
-    rows = [select(read(args.results), **job)[-1] for job in jobs]
+    rows = [select(read_rows(args.results), **job)[-1] for job in jobs]
     print("| Task | Split | Played | Won | Mean steps |\n|---|---|---|---|---|")
     for row in rows:
         played = row["episodes"]
