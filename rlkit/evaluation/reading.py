@@ -1,6 +1,8 @@
 """One door to every kind of results: rlkit's own, other libraries' logs, and tables."""
 
 import os
+import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -192,6 +194,11 @@ def _one_spelling(runs: list[Run], notes: list[str]) -> list[Run]:
         first: dict[str, str] = {}
         pairs = [(name, first.setdefault(name.casefold(), name)) for name in names]
         notes.extend(f"{old!r} is read as {new!r}." for old, new in pairs if old != new)
+        alike: dict[str, str] = {}
+        for name in first.values():
+            bare = unicodedata.normalize("NFKC", name).casefold().strip(".,;:*")
+            if (other := alike.setdefault(re.sub("[ _]", "", bare), name)) != name:
+                notes.append(f"{other!r} and {name!r} look alike, but are kept apart.")
         return [new for _, new in pairs]
 
     methods, tasks = respelled(r.method for r in runs), respelled(r.task for r in runs)

@@ -76,7 +76,7 @@ def numbers(given: Any, name: str) -> np.ndarray:
         array = np.asarray(given)
         if array.dtype.kind not in "biufO":
             raise TypeError
-        floats = np.ma.filled(np.ma.asarray(given, float), np.nan)
+        floats: np.ndarray = np.ma.filled(np.ma.asarray(given, float), np.nan)
     except (TypeError, ValueError, OverflowError, RuntimeError):
         raise ConfigError(
             f"{name} must be numbers, in rows of one length, but got {given!r:.80}."

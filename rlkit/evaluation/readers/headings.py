@@ -64,7 +64,8 @@ def check_distinct(sheet: Sheet) -> None:
 def score_columns(headings: Mapping[int, str]) -> list[int]:
     """The columns that may hold the score."""
     likely = [index for index, heading in headings.items() if _is_score(heading)]
-    return likely or [i for i, heading in headings.items() if plain(heading) in _MAYBE_SCORE]
+    raw = [index for index in likely if not plain(headings[index]).startswith("normali")]
+    return raw or likely or [i for i, heading in headings.items() if plain(heading) in _MAYBE_SCORE]
 
 
 def is_summary(name: str) -> bool:
@@ -87,4 +88,4 @@ def _is_short_score(heading: str) -> bool:
 
 def _words(heading: str) -> list[str]:
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading).casefold()
-    return [re.sub(r"(?<=..[^s])s$", "", word) for word in re.findall(r"[^\W_]+", spaced)]
+    return [re.sub(r"(?<=..[^su])s$", "", word) for word in re.findall(r"[^\W_]+", spaced)]
