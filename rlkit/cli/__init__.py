@@ -1,5 +1,6 @@
 """The `rlkit` command. Nothing here imports torch until a command needs an agent."""
 
+import io
 import sys
 import warnings
 from collections.abc import Sequence
@@ -7,7 +8,19 @@ from typing import Annotated
 
 import typer
 
-from rlkit.cli import asking, benchmarking, data, deploying, doctor, evaluating, hub, listing, plugins, reporting, training
+from rlkit.cli import (
+    asking,
+    benchmarking,
+    data,
+    deploying,
+    doctor,
+    evaluating,
+    hub,
+    listing,
+    plugins,
+    reporting,
+    training,
+)
 from rlkit.cli.output import note, show_warning
 from rlkit.common.errors import RlkitError
 from rlkit.common.version import __version__
@@ -56,6 +69,8 @@ def _global_options(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Runs one command and exits. An RlkitError is a message and status 2; a bug is a traceback."""
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")  # for names that the locale lacks
     with warnings.catch_warnings():
         warnings.showwarning = show_warning
         try:
