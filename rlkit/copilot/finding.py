@@ -44,7 +44,8 @@ class Snippet:
 
 def find_snippets(reply: str) -> list[Snippet]:
     """In the order in which they start."""
-    found, done = [], 0
+    found: list[Snippet] = []
+    done = 0
     for fence in _FENCE.finditer(reply):
         found += _in_prose(reply, done, fence.start())
         kind = _kind(fence["language"].lower(), fence["body"])

@@ -66,7 +66,7 @@ def _ways(
         except ValueError as error:
             return Proposal("failed", f"The command cannot be read: {error}.")
         file = _file_of(snippet, snippets)
-        return (Trial(command, file and _toml(file)),)
+        return (Trial(command, _toml(file) if file else None),)
     if users := [c for c in commands if _file_of(c, snippets) is snippet]:
         return _ways(users[0], snippets, question, reply)
     if not commands and "rlkit benchmark" in reply:
