@@ -58,7 +58,7 @@ def test_every_way_to_save_a_table_gives_the_same_runs(saved, form):
     assert scores(read(saved(FORMS[form]))) == EXPECTED
 
 
-@pytest.mark.parametrize("lack", ["", "NaN", "n/a", "#DIV/0!", "-inf", "-"])
+@pytest.mark.parametrize("lack", ["", "NaN", "n/a", "#DIV/0!", "-inf", "-", "Diverged"])
 def test_a_missing_score_is_a_failed_run(saved, lack):
     found = read(saved(LONG + f"DQN,Pong-v5,3,{lack}\n"))
     (failed,) = found.select(status="failed")
@@ -142,6 +142,11 @@ def test_what_would_be_a_guess_is_refused_with_its_line(saved, text, message):
 
 def test_a_raw_score_goes_before_its_normalised_twin(saved):
     assert read(saved("method,normalized_score,score\na,0.5,7\n")).runs[0].score == 7
+
+
+def test_an_accent_is_the_same_however_it_is_encoded(saved):
+    found = read(saved("method,step,score\ncaf\u00e9,1,1\ncafe\u0301,2,3\n"))
+    assert [run.curve for run in found] == [Curve([1, 2], [1, 3])]
 
 
 def test_names_that_look_alike_are_pointed_out(saved):

@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +14,9 @@ from rlkit.common.errors import DataError
 _DELIMITERS = "\t;,"
 _TITLE_ROWS = 50  # the most that may stand above the headings
 _NO_NUMBER = re.compile(
-    r"|[+-]?(nan|inf|infinity)|#?n/?a|<na>|null|none|[-–—]+|failed|crashed|error|#[\w/]+[!?]", re.I
+    r"|[+-]?(nan|inf|infinity)|#?n/?a|<na>|null|none|[-–—]+|#[\w/]+[!?]"
+    r"|fail(ed)?|crash(ed)?|error|diverged|oom|timeout",
+    re.I,
 )
 _NUMBER = {
     mark: re.compile(
@@ -36,7 +39,7 @@ class Sheet:
 
     def __init__(self, path: Path, rank: Callable[[list[str]], int]) -> None:
         self.path, self.notes = path, list[str]()
-        text = read_text(path)
+        text = unicodedata.normalize("NFC", read_text(path))
         splits = {delimiter: self._split(text, delimiter) for delimiter in _DELIMITERS}
         candidates = [
             ((rank(cells), sum(map(bool, cells)), -index), delimiter, index)
