@@ -15,8 +15,8 @@ from rlkit.rollout import AsyncCollector
 from rlkit.rollout.collector import Explore
 from rlkit.run.callbacks import Callbacks
 from rlkit.run.interrupts import Interrupts
-from rlkit.run.progress import progress_bar
-from rlkit.run.resources import MemoryGauge, Moment
+from rlkit.run.progress import View, showing
+from rlkit.run.resources import MemoryGauge, Moment, TimeSplit
 
 if TYPE_CHECKING:
     from rlkit.agent.base import Agent
@@ -31,25 +31,28 @@ class Loop:
         self.metrics: dict[str, float] = {}
         self._evaluation: dict[str, float] = {}
         self._collector, self._memory = agent._envs.collector(), MemoryGauge()
-        self._collecting = self._learning = 0.0  # seconds
+        self._split = TimeSplit()
         self._mark = self._start = self._now()
+        self._view: View
 
     def run(self, target: int, progress: bool | None) -> dict[str, float]:
         agent = self.agent
         agent._get_ready()
         with Interrupts() as interrupts, ExitStack() as stack:
             if self.folder:
-                stack.enter_context(self.folder.writing(saving.header(agent), self.clock.steps))
+                logged = -1 if agent._logged_at is None else self.clock.steps
+                stack.enter_context(self.folder.writing(saving.header(agent), logged))
             stack.enter_context(agent._training(target))
-            title = f"{type(agent).__name__} {agent._envs.name}"
-            stack.enter_context(progress_bar(progress, title, self.clock, target, self.stats))
-            collector = agent._envs.collector()
-            if isinstance(collector, AsyncCollector):
-                stack.enter_context(_tidying(collector, interrupts))
+            if isinstance(self._collector, AsyncCollector):
+                stack.enter_context(_tidying(self._collector, interrupts))
             if agent._meter:
                 stack.enter_context(agent._meter.counting(agent.backbone))
             if agent.logger:
                 stack.callback(agent.logger.close)
+            self.callbacks.fire("on_train_start", agent)  # before the view, as a logger may prompt
+            title = f"{type(agent).__name__} {agent._envs.name}"
+            self._view = View(title, target, self.stats, self._now)
+            stack.enter_context(showing(self._view, progress))
             self._begin()
             try:
                 self._offline_steps(target, interrupts)
@@ -66,8 +69,10 @@ class Loop:
 
     def _begin(self) -> None:
         agent = self.agent
-        self.callbacks.fire("on_train_start", agent)
         if agent._logged_at is None:
+            if agent.logger:  # it may take long over the first row, and a kill must leave a run
+                self._save()
+                agent._saved_at = None
             if agent.options.eval_every:
                 try:
                     self._evaluate()
@@ -86,35 +91,26 @@ class Loop:
             clock.steps += width
             began = perf_counter()
             agent._learn_offline()
-            self._learning += perf_counter() - began
+            self._split.learning += perf_counter() - began
             callbacks.fire("on_step", agent)
             if clock.steps >= due:
                 self._periodic(clock.steps - width)
                 due = self._next_due()
 
     def _steps(self, target: int, interrupts: Interrupts) -> None:
-        agent, clock, callbacks = self.agent, self.clock, self.callbacks
-        collector, explore = agent._envs.collector(), agent.explorer()
-        collect, episodes, absorb = collector.collect, collector.episodes, agent.absorb
-        width, on_step = agent.num_envs, callbacks.handlers["on_step"]
-        on_transitions = callbacks.handlers["on_transitions"]
-        due, recording = self._next_due(), agent._recording
-        with self._using_envs(explore):
+        agent, clock, callbacks, split = self.agent, self.clock, self.callbacks, self._split
+        explore, episodes, width = agent.explorer(), self._collector.episodes, agent.num_envs
+        timed, due, untimed = split.timing(explore), self._next_due(), 0
+        on_step = callbacks.handlers["on_step"]
+        watched = on_step or callbacks.handlers["on_transitions"]
+        with self._using_envs(timed):
             while clock.steps < target and interrupts.caught is None and not callbacks.stop:
-                began = perf_counter()
-                transitions = collect(explore)
-                collected = perf_counter()
-                self._collecting += collected - began
-                agent._storage.store(transitions)
-                clock.steps += width
-                if clock.steps >= recording.due:
-                    recording.add(transitions, clock.steps)
-                if on_transitions:
-                    self._learning += perf_counter() - collected
-                    callbacks.fire("on_transitions", agent, transitions)
-                    collected = perf_counter()
-                absorb(transitions)
-                self._learning += perf_counter() - collected
+                if untimed:
+                    end = min(clock.steps + untimed * width, due, target)
+                    untimed -= self._quick_steps(explore, end, interrupts)
+                else:
+                    self._timed_step(timed)
+                    untimed = 0 if watched else split.untimed_steps()
                 if episodes:
                     self._count(episodes)
                 if on_step:
@@ -123,10 +119,44 @@ class Loop:
                     self._periodic(clock.steps - width)
                     due = self._next_due()
 
+    def _timed_step(self, explore: Explore) -> None:
+        agent, clock, split = self.agent, self.clock, self._split
+        updates, acting, began = clock.updates, split.acting, perf_counter()
+        transitions = self._collector.collect(explore)
+        collected = perf_counter()
+        collecting, acting = collected - began, split.acting - acting
+        agent._storage.store(transitions)
+        clock.steps += agent.num_envs
+        if clock.steps >= agent._recording.due:
+            agent._recording.add(transitions, clock.steps)
+        if self.callbacks.handlers["on_transitions"]:
+            paused = perf_counter()
+            self.callbacks.fire("on_transitions", agent, transitions)
+            collected += perf_counter() - paused
+        agent.absorb(transitions)
+        split.add_step(collecting, acting, perf_counter() - collected, clock.updates > updates)
+
+    def _quick_steps(self, explore: Explore, end: float, interrupts: Interrupts) -> int:
+        """Takes steps until `end` or an episode's, timed only as a whole. Returns their number."""
+        agent, clock, episodes = self.agent, self.clock, self._collector.episodes
+        collect, absorb = self._collector.collect, agent.absorb
+        width, recording = agent.num_envs, agent._recording
+        steps, updates, began = clock.steps, clock.updates, perf_counter()
+        while clock.steps < end and not episodes and interrupts.caught is None:
+            transitions = collect(explore)
+            agent._storage.store(transitions)
+            clock.steps += width
+            if clock.steps >= recording.due:
+                recording.add(transitions, clock.steps)
+            absorb(transitions)
+        count = (clock.steps - steps) // width
+        self._split.add_stretch(count, perf_counter() - began, clock.updates > updates)
+        return count
+
     @contextmanager
     def _using_envs(self, explore: Explore) -> Iterator[None]:
         """Under a scheduler the envs step between updates, and the last step is awaited."""
-        agent, collector = self.agent, self._collector
+        agent, collector, split = self.agent, self._collector, self._split
         if not isinstance(collector, AsyncCollector):
             with collector.in_use():
                 yield
@@ -136,17 +166,17 @@ class Loop:
             began = perf_counter()
             collector.pump(explore)
             seconds = perf_counter() - began
-            self._collecting += seconds
-            self._learning -= seconds
+            split.collecting += seconds
+            split.learning -= seconds
 
-        collector.backlog_limit, collector.worth = agent._backlog_limit, agent._worth
+        collector.backlog_limit, collector.worth = agent._backlog_limit, split.timing(agent._worth)
         collector.window = 1 if agent.planner is None else agent.planner.window
         agent._pump = pump
         try:
             yield
             began = perf_counter()
             collector.pause()
-            self._collecting += perf_counter() - began
+            split.collecting += perf_counter() - began
         finally:
             agent._pump = collector.worth = None
 
@@ -207,11 +237,13 @@ class Loop:
         self.stats.seconds, self.agent._logged_at = row["seconds"], self.clock.steps
         if self.folder:
             self.folder.log(row)
+        if self._view.running:
+            self._view.add(row, now)
         self.callbacks.fire("on_log", self.agent, row)
 
     def _now(self) -> Moment:
-        acting = self._collector.acting_seconds
-        return Moment(self.clock.steps, perf_counter(), self._collecting, acting, self._learning)
+        spent = self._split.collecting, self._split.acting, self._split.learning
+        return Moment(self.clock.steps, perf_counter(), *spent)
 
     def _row(self, since: Moment, now: Moment) -> dict[str, float]:
         agent, steps = self.agent, now.steps
@@ -221,7 +253,8 @@ class Loop:
             row.update(module.metrics())
         row["seconds"] = self.stats.seconds + now.time - self._mark.time
         row.update(agent._figures())
-        row.update(now.since(since), memory_mb=self._memory.megabytes(self._collector.pids()))
+        row.update(now.since(since))
+        row["memory_mb"] = self._memory.megabytes(self._collector.pids(), now.time)
         return row
 
     def _save(self) -> None:

@@ -152,9 +152,7 @@ class AsyncCollector(BaseCollector[Lanes]):
         if not envs:
             return
         index = np.array(envs, np.int64)
-        seen, began = lanes.look(index), time.perf_counter()
-        action, self._extras = explore(*seen, index)
-        self.acting_seconds += time.perf_counter() - began
+        action, self._extras = explore(*lanes.look(index), index)
         for row, env in enumerate(envs):
             self._flight[env] = self._sent + row, self._extras, row
         self._sent += len(envs)
@@ -163,10 +161,8 @@ class AsyncCollector(BaseCollector[Lanes]):
     def _appraise(self, envs: list[int]) -> np.ndarray:
         assert self._running is not None
         assert self.worth is not None
-        index, began = np.array(envs, np.int64), time.perf_counter()
-        values = self.worth(*self._running.look(index), index)
-        self.acting_seconds += time.perf_counter() - began
-        return values
+        index = np.array(envs, np.int64)
+        return self.worth(*self._running.look(index), index)
 
     def _gather(self, lanes: Lanes, wait: bool) -> None:
         done = lanes.receive(wait)

@@ -29,8 +29,6 @@ class BaseCollector(ABC, Generic[Group]):
         self.episodes: list[Episode] = []
         #: Whether the envs give action masks. None until that is known.
         self.masked: bool | None = None
-        #: The time spent choosing actions so far. The rest of `collect` goes to the envs.
-        self.acting_seconds = 0.0
         self._seed = seed
         self._starts = 0  # how often envs were seeded, so that no start repeats an earlier one
         self._group: Group | None = None

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -55,13 +54,11 @@ class Collector(BaseCollector[Stepper]):
         stepper = self._running or self._start()
         self._running = None  # stays so if the step is cut short
         while True:
-            began = perf_counter()
             try:
                 action, extras = explore(stepper.obs, stepper.mask, stepper.first)
             except BackboneError:  # no env has moved, so their episodes can go on
                 self._running = stepper
                 raise
-            self.acting_seconds += perf_counter() - began
             rows = stepper.step(action, extras, self.episodes)
             if self._waiting is None and len(rows.reward) == self.num_envs:
                 break

@@ -146,8 +146,9 @@ class VectorStepper(Stepper):
         self._settle()
 
     def pids(self) -> list[int]:
-        core = self._env.unwrapped
-        return [process.pid for process in core.processes] if type(core) is AsyncVectorEnv else []
+        core: Any = self._env.unwrapped
+        processes = core.processes if type(core) is AsyncVectorEnv else []
+        return [process.pid for process in processes if process.pid]
 
     def _settle(self) -> None:
         """Finishes what an AsyncVectorEnv has under way, which its `reset` would not."""

@@ -169,7 +169,7 @@ def test_a_misspelt_event_is_refused():
         small(DQN).train(1, callbacks=[Typo()])
 
 
-def test_the_progress_bar_shows_when_asked(capsys):
+def test_the_live_view_shows_when_asked(capsys):
     agent = small(DQN)
     agent.train(10)
     assert capsys.readouterr() == ("", "")
