@@ -1,6 +1,7 @@
 """The agent, as users call it."""
 
 import sys
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NoReturn, Self
@@ -24,7 +25,7 @@ from rlkit.agent.modes import Modes
 from rlkit.agent.options import parse_options
 from rlkit.agent.reward_scale import RewardScale
 from rlkit.common.codec import Tree
-from rlkit.common.errors import CheckpointError, ConfigError, EnvError
+from rlkit.common.errors import CheckpointError, ConfigError, EnvError, RlkitWarning
 from rlkit.common.module import Clock, Context, Module
 from rlkit.common.network import seeded
 from rlkit.common.options import Count, Natural, check_value
@@ -36,6 +37,7 @@ from rlkit.run.callbacks import Callback, Callbacks
 from rlkit.run.checkpoint import write_checkpoint
 from rlkit.run.disk import PathLike, as_path
 from rlkit.run.folder import RunFolder
+from rlkit.run.loggers import Logger, choosing
 from rlkit.run.stats import Stats
 from rlkit.xploit.actor import Actor
 from rlkit.xploit.inputs import Inputs
@@ -106,7 +108,7 @@ class Agent(Algorithm):
             **self._replay_needs(),
         )
         self._assembly = Assembly(type(self).__name__, self.slots, context, adopt=self.adopt)
-        self._begin(self._assembly.swap(modules))
+        self._begin(self._assembly.swap(_with_one_logger(modules, None)))
         self._busy = False
 
     @property
@@ -121,6 +123,11 @@ class Agent(Algorithm):
     def run_dir(self) -> Path | None:
         return self._folder.path if self._folder else None
 
+    @property
+    def stop_reason(self) -> str | None:
+        """Why early stopping has ended this run, or None if it has not."""
+        return self.logger.stop_reason() if self.logger else None
+
     def set(self, **modules: Any) -> Self:
         """Swaps modules: `encoder=`, `policy=`, `storage=`, `distribution=` and so on.
 
@@ -129,7 +136,10 @@ class Agent(Algorithm):
         do all networks that do not depend on the swap.
         """
         self._check_idle("set")
-        self._install(self._assembly.swap(modules), afresh=False)
+        assembly = self._assembly.swap(_with_one_logger(modules, self.logger))
+        if choosing.is_a_change(modules.get("logger")):
+            choosing.hand_over(self.logger, assembly.modules.get("logger"))
+        self._install(assembly, afresh=False)
         return self
 
     def reset(self) -> Self:
@@ -176,14 +186,22 @@ class Agent(Algorithm):
         log_every = check_value("log_interval", log_interval, Count | None)
         self.check_modules()
         self._warn_of_idling(steps)
+        if steps and self.stop_reason:
+            warnings.warn(
+                f"No step is taken, as the run has stopped early: {self.stop_reason}. To go on, "
+                "change that rule, or take it out: set(logger={'early_stopping': False}).",
+                RlkitWarning,
+                stacklevel=2,
+            )
         listeners = Callbacks(callbacks, self.logger.listeners() if self.logger else ())
         loop = Loop(self, listeners, log_every or self.options.log_every)
-        is_new = self._logged_at is None
+        is_new, had_saved = self._logged_at is None, self._folder and self._folder.has_saved
         try:
             return loop.run(self.steps + -(-steps // self.num_envs) * self.num_envs, progress)
-        except EnvError:
-            if is_new and not self.steps and self._folder:  # leave it free for a corrected run
-                self._folder.abandon()
+        except (EnvError, ConfigError) as error:
+            folder = self._folder if is_new and not self.steps else None
+            if folder and (isinstance(error, EnvError) or not had_saved):
+                folder.abandon()  # leave it free for a corrected run
                 self._logged_at = self._saved_at = None
             raise
 
@@ -249,9 +267,16 @@ class Agent(Algorithm):
             tensors.update(self.reward.networks.state_dict(prefix="reward."))
         return {name: t.detach().clone() for name, t in tensors.items() if isinstance(t, Tensor)}
 
-    def save(self, path: PathLike, *, replay: bool = True) -> Path:
-        """Writes a checkpoint folder for `rlkit.load`. Without `replay`, it is far smaller."""
+    def save(
+        self, path: PathLike, *, replay: bool = True, info: Mapping[str, Any] | None = None
+    ) -> Path:
+        """Writes a checkpoint folder for `rlkit.load`. Without `replay`, it is far smaller.
+
+        `info` is any JSON to keep in the manifest, under that key.
+        """
         header, state = saving.header(self), saving.state(self, check_value("replay", replay, bool))
+        if info is not None:
+            header["info"] = info
         folder, target = self._folder, as_path(path)
         if folder and target.resolve() in (
             folder.path.resolve(),
@@ -401,3 +426,9 @@ class Agent(Algorithm):
     def _check_idle(self, call: str) -> None:
         if self._busy:
             raise ConfigError(f"{call}() cannot run during train(). Call it between train() calls.")
+
+
+def _with_one_logger(modules: dict[str, Any], present: Logger | None) -> dict[str, Any]:
+    if "logger" not in modules:
+        return modules
+    return modules | {"logger": choosing.combined(modules["logger"], present)}

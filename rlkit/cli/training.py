@@ -10,20 +10,25 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import rlkit
-from rlkit.config.building import Blueprint, gather
 from rlkit.cli.opening import loaded, overrides
 from rlkit.cli.output import note, typed_as
 from rlkit.cli.parameters import Device, EnvOverride, EnvSettings, Folder, number
-from rlkit.config.settings import traced_to
 from rlkit.common.errors import BackboneError, ConfigError, EnvError
 from rlkit.common.options import Count
 from rlkit.common.schedules import Schedule
-from rlkit.run.folder import RunFolder, find_checkpoint
+from rlkit.config.building import Blueprint, gather
+from rlkit.config.settings import traced_to
+from rlkit.run.folder import BEST, RunFolder, find_checkpoint
+from rlkit.run.loggers.best import read_best
 
 if TYPE_CHECKING:
     from rlkit.agent import Agent
 
 DEFAULT_STEPS = 100_000
+_GOING_ON = (
+    "To go on, resume with another rule, such as --set logger.early_stopping.patience=N or "
+    ".threshold=X, or with none: --set logger.early_stopping=false."
+)
 
 
 def train(
@@ -100,9 +105,22 @@ def resume(
     checkpoint = find_checkpoint(folder)
     is_a_runs = checkpoint.name == "checkpoint" and RunFolder.holds_run(checkpoint.parent)
     home = checkpoint.parent if is_a_runs else checkpoint
+    if checkpoint.name == BEST and RunFolder.holds_run(checkpoint.parent):
+        raise ConfigError(
+            f"{typed_as(checkpoint)} is a run's best checkpoint, which resuming would overwrite. "
+            f"Resume {typed_as(checkpoint.parent)}, or start from it with `rlkit train --from`."
+        )
     named, modules = overrides(env, assignments)
     with loaded(home, named, device, modules, trains=True) as agent:
         budget = more or agent.target_steps - agent.steps
+        if agent.stop_reason and budget > 0:
+            stopped = (
+                f"{typed_as(home)} stopped early at step {agent.steps:,}: {agent.stop_reason}."
+            )
+            if more:
+                raise ConfigError(f"{stopped} So --steps would add none. {_GOING_ON}")
+            print(stopped, _GOING_ON, sep="\n")
+            return
         if budget <= 0:
             print(f"{typed_as(home)} is finished, at {agent.steps:,} steps. Add more with --steps.")
             return
@@ -152,10 +170,17 @@ def _train(agent: "Agent", steps: int, home: Path, env_flags: str) -> None:
     seconds = time.perf_counter() - started
     _save_without_run_folder(agent, home)
     print(f"Trained {agent.steps - before:,} steps in {seconds:.1f} s, to step {agent.steps:,}.")
+    if agent.stop_reason and agent.steps < agent.target_steps:
+        print(f"Stopped early: {agent.stop_reason}.")
     if (recent := metrics.get("episode_return")) is not None:
         print(f"Mean return of the latest training episodes: {recent:,.2f}")
     if (success := metrics.get("eval_success_rate")) is not None:
         print(f"Success rate in the latest evaluation: {success:.1%}")
+    if agent.run_dir and (best := read_best(home / BEST)):
+        print(
+            f"Best {best.metric}: {best.value:.6g} at step {best.steps:,}, kept in "
+            f"{typed_as(home / BEST)}"
+        )
     print(f"Saved in {typed_as(home)}. Score it with: rlkit eval {where}")
 
 

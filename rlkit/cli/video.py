@@ -1,64 +1,19 @@
-"""Writes frames to a video file as they come."""
+"""The file that `--video` names."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
 
 import numpy as np
 
-from rlkit.common.errors import ConfigError, require
-
-# A palette for each frame lets ffmpeg stream a GIF, where Pillow would hold every frame in memory.
-_PALETTE = "split[a][b];[a]palettegen=stats_mode=single[p];[b][p]paletteuse=new=1"
-# The block size is what sides are stretched to a multiple of. imageio's default is 16.
-_ENCODERS: dict[str, dict[str, Any]] = {
-    ".mp4": {"codec": "libx264", "macro_block_size": 2},
-    ".webm": {"codec": "libvpx-vp9", "macro_block_size": 2, "output_params": ["-f", "webm"]},
-    ".gif": {
-        "codec": "gif",
-        "macro_block_size": 1,
-        "pixelformat": "pal8",
-        "output_params": ["-vf", _PALETTE, "-f", "gif"],
-    },
-}
+from rlkit.common.errors import ConfigError
+from rlkit.run.video import ENCODERS, writing_video
 
 
-@contextmanager
-def recording(path: Path, fps: float) -> Iterator[Callable[[np.ndarray], None]]:
+def recording(path: Path, fps: float) -> AbstractContextManager[Callable[[np.ndarray], None]]:
     """Yields the function that takes each frame. `path` changes only if the video is whole."""
-    if path.suffix.lower() not in _ENCODERS:
-        raise ConfigError(f"--video {path}: the name must end in one of {', '.join(_ENCODERS)}.")
+    if path.suffix.lower() not in ENCODERS:
+        raise ConfigError(f"--video {path}: the name must end in one of {', '.join(ENCODERS)}.")
     if path.is_dir() or not path.parent.is_dir():
         raise ConfigError(f"--video {path}: give a file in a folder that exists.")
-    imageio = require("imageio.v2", "video")
-    require("imageio_ffmpeg", "video")
-    with _write_errors(path):
-        scratch = TemporaryDirectory(dir=path.parent, prefix=".video-")
-    with scratch:
-        draft = Path(scratch.name, "draft.mp4")  # the suffix makes imageio choose ffmpeg
-        writer = imageio.get_writer(draft, fps=fps, **_ENCODERS[path.suffix.lower()])
-
-        def add(frame: np.ndarray) -> None:
-            with _write_errors(path):
-                writer.append_data(frame)
-
-        try:
-            yield add
-        finally:
-            with _write_errors(path):
-                writer.close()
-        with _write_errors(path):
-            draft.replace(path)
-
-
-@contextmanager
-def _write_errors(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        why = error.strerror or str(error).strip().partition("\n")[0]
-        raise ConfigError(
-            f"--video {path} cannot be written: {why}. Check the folder and its free space."
-        ) from error
+    return writing_video(path, fps)

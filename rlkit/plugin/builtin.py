@@ -154,6 +154,10 @@ _BUILTIN = {
     ],
     ("logger", "rlkit.run.loggers"): [
         ("tensorboard", "TensorBoardLogger", "The metrics, for TensorBoard"),
+        ("wandb", "WandbLogger", "The config and the metrics, for Weights & Biases"),
+        ("video", "VideoLogger", "A video at each periodic evaluation"),
+        ("best", "BestCheckpoint", "Keeps the checkpoint with the best evaluation"),
+        ("early_stopping", "EarlyStopping", "Stops at a threshold, or once evaluations stall"),
         ("several", "Several", "Several loggers at once"),
     ],
     ("exporter", "rlkit.deploy.exporters"): [

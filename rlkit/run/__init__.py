@@ -2,6 +2,24 @@
 
 from rlkit.run.callbacks import Callback
 from rlkit.run.folder import read_metrics
-from rlkit.run.loggers import Logger, Several, TensorBoardLogger
+from rlkit.run.loggers import (
+    BestCheckpoint,
+    EarlyStopping,
+    Logger,
+    Several,
+    TensorBoardLogger,
+    VideoLogger,
+    WandbLogger,
+)
 
-__all__ = ["Callback", "Logger", "Several", "TensorBoardLogger", "read_metrics"]
+__all__ = [
+    "BestCheckpoint",
+    "Callback",
+    "EarlyStopping",
+    "Logger",
+    "Several",
+    "TensorBoardLogger",
+    "VideoLogger",
+    "WandbLogger",
+    "read_metrics",
+]

@@ -24,6 +24,7 @@ __all__ = ["RunFolder", "find_checkpoint", "read_metrics"]
 
 FORMAT_VERSION = 1
 LOGS = "logs"  # the loggers' files
+BEST = "best"  # the checkpoint that the logger of that name keeps
 _FORMAT = "rlkit-run"
 _CONFIG, _CHECKPOINT, _PREVIOUS, _LOCK = "config.json", "checkpoint", "previous", ".lock"
 _TAG = re.compile(r"\w([\w.+=,@ -]{0,98}\w)?")
@@ -81,6 +82,11 @@ class RunFolder:
                 _read_config(folder)
             )
 
+    @property
+    def has_saved(self) -> bool:
+        """Whether this run has a checkpoint in the folder."""
+        return self._checkpoint_id is not None
+
     @contextmanager
     def writing(self, config: Mapping[str, Any], steps: int) -> Iterator[None]:
         """Holds the folder for one `train` call, which starts at `steps`."""
@@ -120,7 +126,7 @@ class RunFolder:
             target = self.path / _PREVIOUS / str(max(taken, default=0) + 1)
             target.mkdir(parents=True)
             self._write_config(target)
-            for name in (METRICS, _CHECKPOINT, LOGS):
+            for name in (BEST, METRICS, _CHECKPOINT, LOGS):
                 with suppress(FileNotFoundError):
                     (self.path / name).rename(target / name)
             self._checkpoint_id, self._may_have_stale_rows = None, False
@@ -131,8 +137,10 @@ class RunFolder:
 
     def abandon(self) -> None:
         """Removes the files of a run that never took a step."""
+        if self._run_id is None:
+            return
         with self._held(), self._disk_errors():
-            for name in (_CHECKPOINT, LOGS):
+            for name in (_CHECKPOINT, BEST, LOGS):
                 shutil.rmtree(self.path / name, ignore_errors=True)
             (self.path / METRICS).unlink(missing_ok=True)
             self._checkpoint_id = None
@@ -220,6 +228,13 @@ def find_checkpoint(path: PathLike) -> Path:
             )
         read_manifest(folder)  # raises the error that says what is there instead
     return folder
+
+
+def read_identity(folder: Path) -> tuple[str, dict[str, Any]]:
+    """The id and the config of the run that is writing to `folder`. A reset gives a new id."""
+    with disk.disk_errors(f"read the run at {folder}"):
+        stored = _read_config(folder)
+    return stored["run"], stored["config"]
 
 
 def _read_config(folder: Path) -> dict[str, Any]:

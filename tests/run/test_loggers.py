@@ -7,7 +7,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import rlkit
 from rlkit.agent import DQN, PPO
 from rlkit.common.errors import ConfigError
-from rlkit.run import Logger, Several, read_metrics
+from rlkit.run import BestCheckpoint, EarlyStopping, Logger, Several, read_metrics
+from rlkit.run.loggers.choosing import members_of
 
 
 class Notes(Logger):
@@ -88,3 +89,48 @@ def test_an_unnamed_logger_is_given_again_and_gets_its_state(tmp_path):
 def test_a_logger_is_refused_as_a_callback():
     with pytest.raises(ConfigError, match=r"set\(logger="):
         PPO("CartPole-v1").train(8, callbacks=[Notes()])
+
+
+def kinds(agent):
+    return [member.summary().partition("(")[0] for member in members_of(agent.logger)]
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        ["best", {"name": "early_stopping", "patience": 3}],
+        (BestCheckpoint(), EarlyStopping(patience=3)),
+        {"best": True, "video": False, "early_stopping": {"patience": 3}},
+        {"name": ["best", "early_stopping"], "early_stopping": {"patience": 3}},
+        {"name": "best", "mode": "max", "early_stopping": {"patience": 3}},
+    ],
+)
+def test_several_loggers_are_a_list_or_a_table(given, tmp_path):
+    agent = rlkit.load(PPO("CartPole-v1", eval_every=8, logger=given).save(tmp_path))
+    assert kinds(agent) == ["BestCheckpoint", "EarlyStopping"]
+    assert agent.logger.members[1].patience == 3
+
+
+def test_a_table_changes_some_loggers_and_the_others_keep_their_state():
+    agent = PPO("CartPole-v1", eval_every=800, num_eval_episodes=1, logger=Notes())
+    agent.train(8)
+    agent.set(logger={"early_stopping": {"patience": 3}})
+    assert kinds(agent) == ["Notes", "EarlyStopping"]
+    assert agent.logger.members[0].events == [0, 8, "closed"]
+    assert agent.set(logger=[]).logger is None
+
+
+@pytest.mark.parametrize(
+    ("given", "why"),
+    [
+        (["best", "bets"], "'best'"),
+        ({"best": True, "vidoe": True}, "'video'"),
+        ({"best": 3}, "true, false or a table"),
+        ({"best": {"metrc": "x"}}, "'metric'"),
+        (["best", "best"], "write over each other"),
+        ([3], "takes loggers or their names"),
+    ],
+)
+def test_a_mistake_among_several_loggers_is_named(given, why):
+    with pytest.raises(ConfigError, match=why):
+        PPO("CartPole-v1", eval_every=8, logger=given)

@@ -14,6 +14,7 @@ from rlkit.testing import check, clauses
 from tests.language.models import tiny_model
 from tests.language.remote.double import serving
 from tests.matrix.cells import ARGUMENTS, OBSERVATIONS
+from tests.run.wandb_support import offline_wandb  # noqa: F401
 
 EVERYTHING = os.environ.get("RLKIT_MATRIX") == "all"
 COSTLY = {"determinism", "resumes", "evaluates", "resets"}  # each trains several agents
@@ -30,13 +31,18 @@ SAMPLE = {
 }
 EXPORTED = {("encoder", "mlp")}
 OPTIONS = ARGUMENTS | {"several": {"members": ["tensorboard"]}}
+OPTIONS |= {"early_stopping": {"patience": 100}, "wandb": {"mode": "offline"}}
 BRIEF = {"depth": 1, "branches": 2, "thought_tokens": 2}
-#: On the first spaces that fit, these would do just what a plainer module does.
+EVALUATED = {"eval_every": 16, "num_eval_episodes": 2}
+#: On the first spaces that fit, these would be refused, or do just what a plainer module does.
 HOW = {
     "joint": {"action_space": spaces.Dict(move=spaces.Box(0, 1, (2,)), tool=spaces.Discrete(2))},
     "combined": {"observation_space": OBSERVATIONS["mixed"]},
     "decoupled_actor_critic": {"agent": "daac"},
     "unread": {"agent": "react"},
+    "best": EVALUATED,
+    "early_stopping": EVALUATED,
+    "video": {"env": "CartPole-v1", "eval_every": 64, "num_eval_episodes": 1},
 }
 SPEAKERS = {"react", "tot", "rlhf", "rlaif"}
 ENVS = {
@@ -88,6 +94,8 @@ def test_a_module_or_an_agent(kind, name, request):
     if name in SPEAKERS or getattr(rlkit.registry.get(kind, name), "for_text", False):
         how |= request.getfixturevalue("on_text")
         how.pop(kind, None)
+    if name == "wandb":
+        request.getfixturevalue("offline_wandb")
     target = {"name": name, **OPTIONS.get(name, {})}
     if name == "tot":
         target |= {"policy": BRIEF} if kind == "agent" else BRIEF

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
+from rlkit.common.errors import ConfigError
 from rlkit.common.module import Context
 from rlkit.plugin.specs import bind_members, make_members
 from rlkit.run.callbacks import Callback
@@ -15,6 +16,9 @@ class Several(Logger):
 
     def __init__(self, members: Sequence[Logger | str | Mapping[str, Any]]) -> None:
         self.members = make_members("Several", Logger, members)
+        kinds = [type(member) for member in self.members if member.once]
+        if twice := [cls.__name__ for cls in kinds if kinds.count(cls) > 1]:
+            raise ConfigError(f"Two of {twice[0]} would write over each other. Keep one.")
         self.config["members"] = tuple(member.fresh() for member in self.members)
 
     def setup(self, context: Context) -> None:
@@ -22,6 +26,9 @@ class Several(Logger):
 
     def listeners(self) -> list[Callback]:
         return [listener for member in self.members for listener in member.listeners()]
+
+    def stop_reason(self) -> str | None:
+        return next(filter(None, (member.stop_reason() for member in self.members)), None)
 
     def metrics(self) -> dict[str, float]:
         return {name: x for member in self.members for name, x in member.metrics().items()}
