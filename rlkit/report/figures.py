@@ -4,6 +4,7 @@ import io
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,7 +14,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
 from rlkit.evaluation import Band, Curve, Estimate, Performance, sample_efficiency
 from rlkit.report.findings import Finding
-from rlkit.report.look import INK, Lettering, looks
+from rlkit.report.look import INK, Lettering, inches, looks
 from rlkit.report.study import STATISTICS, Measure, Study, curves_of, few_runs_allowed
 from rlkit.report.tables import scale_of
 
@@ -38,7 +39,7 @@ class Painter:
         self.study, self.findings = study, findings
         self.looks = looks(study.methods, study.baseline)
         self.lettering = Lettering([*study.methods, *study.tasks])
-        self.labels = self.lettering.labels(study.methods, 28)
+        self.labels = self.lettering.labels(study.methods, 30, lines=3)
         self.has_bands = len(study.methods) <= _MOST_BANDS
         self.resamples = _BAND_RESAMPLES if self.has_bands else 2
 
@@ -66,7 +67,8 @@ class Painter:
                 axes = figure.add_subplot(rows, columns, index + 1)
                 for method in methods:
                     held |= self._runs(axes, method, study.curves(task, method))
-                axes.set_title(titles[task])
+                room = (figure.get_figwidth() / columns - 0.55) / max(inches(titles[task], 8.5), 1)
+                axes.set_title(titles[task], fontsize=8.5 * min(room, 1))
                 axes.set_ylabel("Return" * (index % columns == 0))
                 axes.set_xlabel("Steps" * (index + columns >= len(page)))
                 _count_steps(axes)
@@ -168,13 +170,13 @@ class Painter:
         if not found:
             return
         base = self.study.baseline
-        wide = max(len(self.labels[method]) for method in (*found, base)) > 16
+        wide = max(len(self.labels[method]) for method in (*found, base)) > 18
         size = FULL if wide else COLUMN, 0.6 + self._rows_height(list(found))
         figure = Figure(size, layout="constrained")
         axes = figure.add_subplot()
         axes.axvline(0.5, color=INK, lw=0.7, ls=(0, (3, 2)), zorder=1)
         self._bars(axes, found)
-        over = self.labels[base].replace("\n", " ")
+        over = "baseline" if "\n" in self.labels[base] else self.labels[base]
         axes.set(xlim=(-0.02, 1.02), xticks=np.linspace(0, 1, 5), xlabel=f"P(method > {over})")
         caption = (
             f"Probability of improvement: the chance that a run beats one of {base} in "
@@ -185,7 +187,7 @@ class Painter:
     def _line(self, axes: Axes, method: str, band: Band, stairs: bool = False) -> None:
         look = self.looks[method]
         if self.has_bands and not np.isnan(band.low).any():
-            step = "post" if stairs else None
+            step: Literal["post"] | None = "post" if stairs else None
             axes.fill_between(
                 band.x, band.low, band.high, color=look.color, alpha=0.14, lw=0, step=step
             )
@@ -218,15 +220,16 @@ class Painter:
         axes.grid(False, axis="y")
 
     def _rows_height(self, methods: Sequence[str]) -> float:
-        return len(methods) * (0.27 if any("\n" in self.labels[m] for m in methods) else 0.22)
+        breaks = max(self.labels[method].count("\n") for method in methods)
+        return len(methods) * max(0.22, 0.17 + 0.125 * breaks)
 
     def _with_legend(self, methods: Sequence[str], height: float, narrow: bool) -> Figure:
         """A figure that leaves `height` under its legend. It is narrow only if the legend fits."""
         lines = [self.labels[method].split("\n") for method in methods]
-        entries = [0.45 + 0.062 * max(map(len, label)) for label in lines]  # inches
+        entries = [0.5 + inches(self.labels[method], 7.5) for method in methods]
         narrow = narrow and len(methods) <= 3 * (COLUMN // max(entries))
         width = COLUMN if narrow else FULL
-        fit = len(methods) if sum(entries) < width else max(width // (1.08 * max(entries)), 1)
+        fit = len(methods) if sum(entries) < width else max(width // max(entries), 1)
         rows = math.ceil(len(methods) / fit)
         height += rows * (0.06 + 0.115 * max(map(len, lines)))
         figure = Figure((width, height), layout="constrained")

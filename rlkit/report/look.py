@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from matplotlib import font_manager, style
+from matplotlib import font_manager, style, textpath
 
 from rlkit.report.text import escaped, visible
 
@@ -17,6 +17,8 @@ _COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 _DASHES = ((), (4, 1.5), (1, 1.2), (5, 1.3, 1, 1.3), (8, 2))
 _MARKERS = "osD^vP*"
 _FONT = "DejaVu Sans"  # comes with matplotlib
+_UPRIGHT: dict[str, Any] = {"style": "normal", "weight": 400, "stretch": "normal"}
+_NO_LETTERS = ("Last Resort", "cm", "STIXNonUni")  # fonts whose glyphs are not their characters
 _STYLE: dict[str, Any] = {
     "pdf.fonttype": 42,  # TrueType: publishers refuse Type 3
     "text.parse_math": False,
@@ -72,13 +74,13 @@ class Lettering:
 
     def __init__(self, names: Sequence[str]) -> None:
         self.families = [_FONT]
-        self.lacking = _lacking(_FONT, set("".join(map(visible, names))))
-        fonts = font_manager.fontManager.ttflist
-        plain = {f.name for f in fonts if f.fname.endswith(".ttf") and f.weight == 400}
-        for family in sorted(plain):
-            if self.lacking and not family.startswith(("Last Resort", "cm", "STIXNonUni")):
-                rest = _lacking(family, self.lacking)
-                self.families += [family] * (rest != self.lacking)
+        usual = font_manager.findfont(font_manager.FontProperties(**_UPRIGHT, family=[_FONT]))
+        self.lacking = _lacking(usual, set("".join(map(visible, names))))
+        for font in sorted(font_manager.fontManager.ttflist, key=lambda f: (f.name, f.fname)):
+            is_plain = (font.style, font.weight) == ("normal", 400) and font.fname.endswith(".ttf")
+            if self.lacking and is_plain and not font.name.startswith(_NO_LETTERS):
+                rest = _lacking(font.fname, self.lacking)
+                self.families += [font.name] * (rest != self.lacking)
                 self.lacking = rest
 
     @contextmanager
@@ -103,12 +105,17 @@ class Lettering:
 
 def _wrapped(text: str, width: int, lines: int) -> str:
     parts = textwrap.wrap(text, width)
-    if len(parts) > lines:
+    if len(parts) > lines + 1:  # one more line is better than a broken word
         parts = [text[start : start + width] for start in range(0, len(text), width)]
     return "\n".join(parts)
 
 
-def _lacking(family: str, chars: set[str]) -> set[str]:
-    wanted = font_manager.FontProperties(family=[family], style="normal", weight="normal")
-    font = font_manager.get_font(font_manager.findfont(wanted))
-    return chars - set(map(chr, font.get_charmap()))
+def _lacking(file: str, chars: set[str]) -> set[str]:
+    return chars - set(map(chr, font_manager.get_font(file).get_charmap()))
+
+
+def inches(text: str, points: float) -> float:
+    """The width of the longest line."""
+    font = font_manager.FontProperties(size=points)
+    measure = textpath.text_to_path.get_text_width_height_descent
+    return max(measure(line or " ", font, False)[0] for line in text.split("\n")) / 72

@@ -5,7 +5,7 @@ from importlib.resources import files
 from typing import Any
 
 import jinja2
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from rlkit.common.version import __version__
 from rlkit.report import tables
@@ -28,6 +28,7 @@ def render_page(
         finalize=_shown,
     )
     engine.filters["base64"] = lambda data: Markup(base64.b64encode(data).decode())
+    engine.filters["lines"] = lambda text: escape(visible(text, keep="\n\t"))
     template = engine.from_string((files(__package__) / "page.html").read_text("utf-8"))
     seeds = [len(runs) for tasks in study.raw.values() for runs in tasks.values()]
     notes = list(study.scaled_results.notes)
@@ -72,4 +73,4 @@ def render_page(
 
 def _shown(value: Any) -> Any:
     is_plain = isinstance(value, str) and not isinstance(value, Markup)
-    return visible(value, keep="\n\t") if is_plain else value
+    return visible(value) if is_plain else value

@@ -69,7 +69,8 @@ def aggregates(study: Study, measure: Measure, findings: list[Finding]) -> Table
     caption = f"{scale_of(study, measure)}."
     if any(cell.small for row in rows for cell in row):
         caption += " Brackets hold 95% stratified bootstrap intervals."
-    caption += f" The optimality gap is the mean shortfall from {measure.target:.6g}."
+    caption += f" The optimality gap is the mean shortfall from {measure.target:.4g}"
+    caption += "." if study.is_normalized else ", the best final score."
     if found:
         caption += f" The probability of improvement is over {study.baseline}."
     if left := [method for method in study.methods if method not in measure.block]:
@@ -101,12 +102,12 @@ def comparisons(study: Study, measure: Measure, findings: list[Finding]) -> Tabl
         f"Each method against {study.baseline}, on the tasks that both have. The p is adjusted "
         f"for the report's {tests}; the intervals are not."
     )
-    return Table([*map(Cell, head), Cell("Tasks", "ahead / level / behind")], rows, caption)
+    return Table([*map(Cell, head), Cell("Tasks", "won/tied/lost")], rows, caption)
 
 
 def difference_places(study: Study, finding: Finding) -> int:
     places = decimals(value for value in finding.difference if not math.isnan(value))
-    return min(places, 4) if study.is_normalized else places
+    return 3 if study.is_normalized else places
 
 
 def per_task(study: Study, key: MeasureKey) -> Table:
@@ -164,7 +165,7 @@ def config_differences(study: Study) -> Table | None:
     base = next((m for m in (study.baseline, *study.methods) if settings[m]), None)
     if base is None or len(study.methods) == 1:
         return None
-    rows, unknown, same = [], [], []
+    rows, unknown, same = [], list[str](), list[str]()
     for method in (method for method in study.methods if method != base):
         shared = [task for task in settings[method] if task in settings[base]]
         changes: dict[tuple[str, str, str], list[str]] = {}
@@ -225,7 +226,7 @@ def as_latex(table: Table) -> bytes:
         r"\begin{table}[t]",
         r"\centering",
         rf"\caption{{{for_latex(table.caption)}}}",
-        r"\label{tab:results}",
+        r"\label{tab:results}\smallskip",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{'p{5cm}' if long else 'l'}{'c' * (len(table.head) - 1)}}}",
         *(r"\toprule", head, r"\midrule", *rows, r"\bottomrule"),

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rlkit.evaluation import Estimate
-from rlkit.report.findings import Finding, Outcome
+from rlkit.report.findings import CLAIMS, Finding, Outcome
 from rlkit.report.study import Measure, Study, curves_of
 from rlkit.report.tables import difference_places
 from rlkit.report.text import counted, decimals, interval, listed, number, p_value, ranged, visible
@@ -65,6 +65,13 @@ def word(study: Study, findings: list[Finding]) -> Verdict:
         *_saturation(study),
         *_curves(study),
     ]
+    if any(
+        f.outcome == "no evidence" and f.difference.low * f.difference.high > 0 for f in findings
+    ):
+        cautions.append(
+            "An interval that leaves out zero is not enough: it is too narrow with few runs, and "
+            "makes no allowance for the number of comparisons."
+        )
     if len(study.rivals) > 1 and any(finding.pairs for finding in findings):
         cautions.append(f"Each method is tested against {study.baseline}, not against the others.")
     return Verdict(parts, cautions)
@@ -84,7 +91,10 @@ def _part(study: Study, measure: Measure, findings: list[Finding]) -> Part:
         advice = "so nothing is compared. Choose another baseline."
         return Part(label, [f"The baseline, {base}, has no {lack}, {advice}"], [])
     tested = [finding for finding in findings if finding.pairs]
-    details = [_detail(study, finding) for finding in tested if len(tested) <= _MOST_DETAILED]
+    shown = [finding for finding in tested if not finding.single_runs]
+    if len(shown) > _MOST_DETAILED:
+        shown = [finding for finding in shown if finding.outcome in CLAIMS]
+    details = [_detail(study, finding) for finding in shown if len(shown) <= _MOST_DETAILED]
     if short := [finding for finding in tested if finding.outcome == "too few seeds"]:
         details.append(_seeds_advice(short))
     return Part(label, list(_headlines(measure, findings)), details)
@@ -106,14 +116,16 @@ def _headlines(measure: Measure, findings: list[Finding]) -> Iterator[str]:
                 curve=" with a curve" * (measure.key == "area"),
             )
     if split := [f.method for f in findings if f.disagree and f.outcome != "mixed"]:
-        yield f"But the tasks disagree: each side leads on some of them for {listed(split, 10)}."
+        yield f"But for {listed(split, 10)} the tasks disagree: on some, the order is reversed."
 
 
 def _detail(study: Study, finding: Finding) -> str:
     gain = _with_interval(finding.difference, difference_places(study, finding), sign=True)
     p = p_value(finding.p)
+    total = len(study.tasks)
+    only = f", on {_some_of(list(finding.pairs), total)} only" * (len(finding.pairs) < total)
     text = (
-        f"{finding.method}: IQM difference {gain}, probability of improvement "
+        f"{finding.method}{only}: IQM difference {gain}, probability of improvement "
         f"{_with_interval(finding.improvement, 2)}, adjusted p {'= ' * p[0].isdigit()}{p}."
     )
     ahead, behind = finding.tasks_led(1), finding.tasks_led(-1)
@@ -181,17 +193,22 @@ def _gaps(study: Study) -> Iterator[str]:
         if len(has) < len(study.tasks)
     ]
     if gaps:
-        more = f"; or for {counted(len(gaps) - 4, 'more method')}" * (len(gaps) > 4)
+        more = f"; and for {counted(len(gaps) - 4, 'more method')}" * (len(gaps) > 4)
         yield (
-            f"There is no score for {'; or '.join(gaps[:4])}{more}. "
+            f"Scores are lacking for {'; for '.join(gaps[:4])}{more}. "
             "A comparison uses only the tasks that both methods have."
         )
     for measure in study.measures:
-        left = [task for task in study.tasks if task not in measure.tasks]
-        left += [method for method in study.methods if method not in measure.block]
+        tasks = [task for task in study.tasks if task not in measure.tasks]
+        methods = [method for method in study.methods if method not in measure.block]
+        left = [
+            f"the {kind}{'s' * (len(names) > 1)} {listed(names)}"
+            for kind, names in (("task", tasks), ("method", methods))
+            if names
+        ]
         same = measure.tasks == final.tasks and measure.block.keys() == final.block.keys()
         if left and (measure is final or not same):
-            yield f"Aggregates of the {measure.name} leave out {listed(left)}."
+            yield f"Aggregates of the {measure.name} leave out {', and '.join(left)}."
 
 
 def _few_seeds(study: Study) -> Iterator[str]:
@@ -200,8 +217,8 @@ def _few_seeds(study: Study) -> Iterator[str]:
         yield "One seed a task shows no spread, so there are no intervals."
     elif counts and min(counts) < _ENOUGH_SEEDS:
         yield (
-            f"With {ranged(counts, 'finished run')} a task, intervals are too narrow and only "
-            f"large differences can show. Use at least {_ENOUGH_SEEDS} seeds, and better 10."
+            f"With {ranged(counts, 'finished run')} a task, intervals are too narrow. "
+            f"Use at least {_ENOUGH_SEEDS} seeds, and better 10."
         )
 
 
