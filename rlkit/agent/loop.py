@@ -70,13 +70,12 @@ class Loop:
     def _begin(self) -> None:
         agent = self.agent
         if agent._logged_at is None:
-            if agent.logger:  # it may take long over the first row, and a kill must leave a run
-                self._save()
-                agent._saved_at = None
+            self._save()  # a kill or a fault over the first row must leave a run to resume
+            agent._saved_at = None
             if agent.options.eval_every:
                 try:
                     self._evaluate()
-                except BackboneError:  # so that the run can resume once its server answers
+                except BackboneError:  # with what it has spent
                     self._save()
                     raise
             self._log()

@@ -52,6 +52,7 @@ def state(agent: "Agent", replay: bool = True) -> dict[str, Any]:
         "steps": agent.steps,
         "updates": agent.updates,
         "target_steps": agent.target_steps,
+        "stop_reason": agent.stop_reason,  # for readers of results; the logger has its own state
         "stored_since": agent._stored_since if keep_storage else agent.steps,
         "prior": dataclasses.asdict(agent._prior) | ({} if keep_storage else {"stored": 0}),
         "logged_at": agent._logged_at,

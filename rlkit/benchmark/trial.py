@@ -67,14 +67,14 @@ class Trial:
             warnings.simplefilter("default", RlkitWarning)
             began, start = time.process_time(), self._resume if _has_run(folder) else self.build
             with start(folder) as agent:
-                if self.steps:
+                if self.steps and not agent.stop_reason:
                     agent.train(max(self.steps - agent.steps, 0), progress=False)
                 greedy = not self.stochastic
                 result = agent.eval(self.episodes, deterministic=greedy, seed=self.test_seed)
         score = result.mean_return if self.metric == "return" else result.success_rate
         if score is None:
             raise ConfigError(f"{self.task} reports no success. Score it by metric 'return'.")
-        details: dict[str, Any] = {"steps": agent.steps}
+        details: dict[str, Any] = {"steps": agent.steps, "stop_reason": agent.stop_reason}
         details |= {"episodes": self.episodes, "test_seed": self.test_seed}
         details |= {"return": result.mean_return, "success_rate": result.success_rate}
         details |= {"usage": dict(result.usage), "cpu_seconds": time.process_time() - began}

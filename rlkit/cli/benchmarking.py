@@ -14,7 +14,7 @@ import typer
 
 from rlkit.cli.output import note, typed_as, without_secrets
 from rlkit.cli.parameters import number
-from rlkit.common.errors import ConfigError, MissingExtraError
+from rlkit.common.errors import CheckpointError, ConfigError, MissingExtraError
 from rlkit.common.options import Count, Positive
 from rlkit.config.settings import Setting, blamed_on, parse_flag
 from rlkit.config.values import parse_value
@@ -173,6 +173,9 @@ def _conclude(results: "Results", out: Path) -> None:
         except MissingExtraError as error:
             print(verdict(results))
             note(f"No report was written. {error} Then run: rlkit report {typed_as(out)}")
+        except CheckpointError as error:  # such as for a figure that the user has edited
+            print(verdict(results))
+            note(f"No report was written. {error} Use: rlkit report {typed_as(out)} --out DIR")
     if counts["failed"]:
         note(
             f"{counts['failed']} of {len(results)} runs failed. Their logs are under "

@@ -1,18 +1,16 @@
 """`rlkit modules`: what is registered, and what each one takes."""
 
-import dataclasses
-import inspect
 from collections.abc import Iterable, Sequence
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from rich.console import Console
 from rich.table import Table
 
-from rlkit.config.settings import fold
 from rlkit.common.errors import ConfigError, suggest
 from rlkit.common.options import declared_options
-from rlkit.common.schedules import Schedule
+from rlkit.config.defaults import defaults_of
+from rlkit.config.settings import fold
 from rlkit.hub.cookbook import read_recipes
 from rlkit.plugin import Entry, registry
 
@@ -60,43 +58,18 @@ def _show(entry: Entry) -> None:
         rows = [(r.agent, r.env, f"{r.steps:,}") for r in read_recipes(entry)]
         _print_table(("Agent", "Env", "Steps"), rows)
         return
-    target = entry.load()
-    defaults = _defaults(target.Options if entry.kind == "agent" else target)
-    if entry.kind == "env":  # rlkit supplies these
-        defaults = {k: text for k, text in defaults.items() if k not in ("env_id", "foreign_env")}
+    target, defaults = entry.load(), defaults_of(entry)
     if not defaults and entry.kind == "env" and declared_options(target)[1]:
         print("Its env_kwargs depend on the task.")
         return
     if not defaults:
         print("It has no options.")
         return
-    prefix = {"agent": "", "exporter": "", "env": "env_kwargs."}.get(entry.kind, f"{entry.kind}.")
-    _print_table(("Option", "Default"), [(prefix + key, text) for key, text in defaults.items()])
+    _print_table(("Option", "Default"), defaults.items())
 
 
 def _summary(entry: Entry) -> str:
     return entry.summary + ("" if entry.plugin == "rlkit" else f" (from {entry.plugin})")
-
-
-def _defaults(target: Any) -> dict[str, str]:
-    """Each option's default, in a form that --set takes."""
-    fields = dataclasses.fields(target) if dataclasses.is_dataclass(target) else ()
-    made = {f.name: f.default_factory() for f in fields if callable(f.default_factory)}
-    return {
-        name: _as_typed(made.get(name, option.default))
-        for name, option in inspect.signature(target).parameters.items()
-        if option.kind not in (option.VAR_KEYWORD, option.VAR_POSITIONAL)
-    }
-
-
-def _as_typed(value: Any) -> str:
-    if isinstance(value, Schedule):
-        return f"{type(value).__name__.lower()}({value.start},{value.end},{value.steps})"
-    if isinstance(value, tuple | list):
-        return ",".join(map(_as_typed, value)) or "[]"
-    if isinstance(value, bool | None):
-        return str(value).lower()
-    return "(required)" if value is inspect.Parameter.empty else str(value)
 
 
 def _print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
-from rlkit.config.values import parse_value
 from rlkit.common.options import check_value
+from rlkit.config.values import parse_value
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder or a checkpoint.")]
 EnvOverride = Annotated[

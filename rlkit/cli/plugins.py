@@ -11,9 +11,8 @@ from rlkit.cli.output import stdout_to_stderr, typed_as
 from rlkit.cli.parameters import AsJson
 from rlkit.cli.scaffold.naming import check_free, parse_name
 from rlkit.cli.scaffold.writing import next_steps, render, source_file, write_new
-from rlkit.config.settings import blamed_on
 from rlkit.common.errors import ConfigError, RlkitWarning, suggest
-from rlkit.hub.cookbook import read_recipes
+from rlkit.doctor.packages import entry_fault
 from rlkit.plugin import API_VERSION, Entry, Plugin, registry
 from rlkit.plugin.packages import LIMIT
 from rlkit.run.disk import as_path
@@ -75,7 +74,7 @@ def new(
 
 def _facts(plugin: Plugin, check: bool) -> dict[str, Any]:
     own = [e for kind in registry.kinds for e in registry.entries(kind) if e.plugin == plugin.name]
-    errors = [plugin.error, *map(_fault, own if check else ())]
+    errors = [plugin.error, *map(entry_fault, own if check else ())]
     return {
         "name": plugin.name,
         "version": plugin.version,
@@ -92,17 +91,6 @@ def _rivals(entry: Entry) -> list[str]:
     """Files of recipes share their agent's name as a rule."""
     found = [] if entry.kind == "recipe" else registry.matches(entry.kind, entry.name)
     return [other.plugin for other in found if other is not entry]
-
-
-def _fault(entry: Entry) -> str | None:
-    try:
-        entry.load()
-        for recipe in read_recipes(entry) if entry.kind == "recipe" else ():
-            with blamed_on(f"The recipe {entry.name!r} for {recipe.env}"):
-                registry.entry("agent", recipe.agent)
-    except ConfigError as error:
-        return str(error)
-    return None
 
 
 def _as_text(facts: dict[str, Any]) -> str:

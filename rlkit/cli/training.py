@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import rlkit
-from rlkit.cli.opening import loaded, overrides
+from rlkit.cli.opening import loaded, located, overrides
 from rlkit.cli.output import note, typed_as
 from rlkit.cli.parameters import Device, EnvOverride, EnvSettings, Folder, number
 from rlkit.common.errors import BackboneError, ConfigError, EnvError
 from rlkit.common.options import Count
 from rlkit.common.schedules import Schedule
-from rlkit.config.building import Blueprint, gather
+from rlkit.config.building import DEFAULT_STEPS, Blueprint, gather
 from rlkit.config.settings import traced_to
 from rlkit.run.folder import BEST, RunFolder, find_checkpoint
 from rlkit.run.loggers.best import read_best
@@ -24,7 +24,6 @@ from rlkit.run.loggers.best import read_best
 if TYPE_CHECKING:
     from rlkit.agent import Agent
 
-DEFAULT_STEPS = 100_000
 _GOING_ON = (
     "To go on, resume with another rule, such as --set logger.early_stopping.patience=N or "
     ".threshold=X, or with none: --set logger.early_stopping=false."
@@ -81,7 +80,7 @@ def train(
         if source is None:
             agent = cls(env, run_dir=out, **arguments)
         else:
-            agent = _finetune(source, cls, env, budget, run_dir=out, **arguments)
+            agent = _finetune(located(source), cls, env, budget, run_dir=out, **arguments)
     with agent:
         agent.check_modules()
         if plan.recipe:
@@ -102,7 +101,7 @@ def resume(
 ) -> None:
     """Continue a run from its checkpoint."""
     more = None if steps is None else number("--steps", steps, Count)
-    checkpoint = find_checkpoint(folder)
+    checkpoint = find_checkpoint(located(folder, resumes=True))
     is_a_runs = checkpoint.name == "checkpoint" and RunFolder.holds_run(checkpoint.parent)
     home = checkpoint.parent if is_a_runs else checkpoint
     if checkpoint.name == BEST and RunFolder.holds_run(checkpoint.parent):

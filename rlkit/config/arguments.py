@@ -50,6 +50,9 @@ def _declared(
     level = 0
     if key[0] in SLOTS:
         level, options = 1, _module_options(key[0], chosen.get(key[0]))
+        if key[0] == "logger" and len(key) > 2 and key[1] not in options:  # one among several
+            with blamed_on(setting.origin):
+                level, options = 2, declared_options(registry.get("logger", key[1]).__init__)[0]
     name = next((name for name in options if fold(name) == key[level]), key[level])
     is_whole = len(key) == level + 1
     if not is_whole and key[0] in _COMMON:
@@ -67,7 +70,8 @@ def _module_options(slot: str, choice: Setting | None) -> dict[str, Any]:
                 modules.append(entry.load())
     else:
         with blamed_on(choice.origin):
-            if (name := _read(choice, Any)) is not None:
+            name = _read(choice, Any)
+            if name is not None and not (slot == "logger" and isinstance(name, list)):
                 modules.append(registry.get(slot, str(name)))
     options: dict[str, Any] = {}
     for module in modules:

@@ -37,7 +37,8 @@ def fold(name: str) -> str:
 
 def leaves(value: Any, key: Key = (), empty_tables: bool = False) -> Iterator[tuple[Key, Any]]:
     """The values in nested tables, each under its whole key."""
-    if not isinstance(value, dict) or (empty_tables and key and not value):
+    counts_if_empty = (empty_tables and key) or (len(key) > 1 and fold(key[-2]) == "logger")
+    if not isinstance(value, dict) or (counts_if_empty and not value):
         yield key, value
         return
     for name, item in value.items():

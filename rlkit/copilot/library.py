@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 from rlkit.common.bundled import bundled
 from rlkit.common.errors import RlkitError, RlkitWarning
+from rlkit.config.defaults import as_typed
 from rlkit.config.settings import leaves
-from rlkit.copilot.options import as_typed, describe_options
+from rlkit.copilot.options import describe_options
 from rlkit.copilot.passages import LINK, SIZE, Passage, split
 from rlkit.copilot.plain import plain
 from rlkit.hub.cookbook import read_recipes

@@ -1,8 +1,6 @@
 """The options of everything that is registered. Reading them imports torch, so they are cached."""
 
-import dataclasses
 import hashlib
-import inspect
 import json
 import os
 import site
@@ -14,13 +12,11 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from rlkit.common.schedules import Schedule
+from rlkit.config.defaults import defaults_of
 from rlkit.plugin import Entry
 from rlkit.plugin.catalog import PROGRAM
 
 FORMAT_VERSION = 1
-_PREFIXES = {"agent": "", "exporter": "", "env": "env_kwargs."}
-_SUPPLIED = ("env_id", "foreign_env")  # by rlkit, to an env's function
 
 
 def describe_options(plugin: str, entries: Sequence[Entry]) -> list[str]:
@@ -73,36 +69,9 @@ def _digest(data: Any) -> str:
 def _describe(entry: Entry) -> str:
     try:
         with redirect_stdout(sys.stderr):
-            target = entry.load()
-            defaults = _defaults(target.Options if entry.kind == "agent" else target)
+            target, defaults = entry.load(), defaults_of(entry)
     except (Exception, SystemExit) as error:  # a plugin's fault stays with its own entry
         return f"Its options cannot be read. {error}"
-    prefix = _PREFIXES.get(entry.kind, f"{entry.kind}.")
-    listed = [
-        f"`{prefix}{name}={text}`" for name, text in defaults.items() if name not in _SUPPLIED
-    ]
+    listed = [f"`{key}={text}`" for key, text in defaults.items()]
     named = f"Its class is `{target.__name__}`. " if isinstance(target, type) else ""
     return named + (f"Options and defaults: {', '.join(listed)}." if listed else "")
-
-
-def _defaults(target: Any) -> dict[str, str]:
-    fields = dataclasses.fields(target) if dataclasses.is_dataclass(target) else ()
-    made = {f.name: f.default_factory() for f in fields if callable(f.default_factory)}
-    return {
-        name: as_typed(made.get(name, option.default))
-        for name, option in inspect.signature(target).parameters.items()
-        if option.kind not in (option.VAR_KEYWORD, option.VAR_POSITIONAL)
-    }
-
-
-def as_typed(value: Any) -> str:
-    """A value in a form that --set takes."""
-    if isinstance(value, Schedule):
-        return f"{type(value).__name__.lower()}({value.start},{value.end},{value.steps})"
-    if isinstance(value, tuple | list):
-        return ",".join(map(as_typed, value)) or "[]"
-    if isinstance(value, dict):
-        return "{" + ",".join(f"{key}={as_typed(item)}" for key, item in value.items()) + "}"
-    if isinstance(value, bool | None):
-        return str(value).lower()
-    return "(required)" if value is inspect.Parameter.empty else str(value)

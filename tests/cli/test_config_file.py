@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rlkit.common.errors import ConfigError, RlkitWarning
 from rlkit.config.config_file import MAX_BYTES, read_config
 from rlkit.config.settings import leaves, merge
-from rlkit.common.errors import ConfigError, RlkitWarning
 
 SAMPLE = '''\
 # A comment with a [bracket, a "quote and a γ

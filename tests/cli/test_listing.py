@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 import rlkit
+from rlkit.common.options import check_options, declared_options
 from rlkit.config.arguments import to_arguments
 from rlkit.config.settings import parse_flag
-from rlkit.common.options import check_options, declared_options
 from rlkit.plugin import registry
 
 PLUGIN = """

@@ -40,3 +40,11 @@ def test_a_file_names_several_loggers_and_the_best_opens_like_any_checkpoint(cli
 def test_a_logger_without_evaluations_is_refused_before_anything_is_written(cli):
     outcome = cli("train ppo CartPole-v1 --no-recipe --out run --set logger=best")
     assert (outcome.status, "eval_every" in outcome.err, Path("run").exists()) == (2, True, False)
+
+
+def test_loggers_can_be_listed_or_given_an_empty_table(cli):
+    Path("run.toml").write_text("[logger.best]\n")
+    assert cli(TRAIN + "--config run.toml").status == 0
+    assert type(rlkit.load("run").logger).__name__ == "BestCheckpoint"
+    assert cli(TRAIN.replace("run", "two") + "--set logger=best,tensorboard").status == 0
+    assert len(rlkit.load("two").logger.members) == 2

@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rlkit.common.errors import ConfigError, RlkitWarning
+from rlkit.common.options import Positive, Scheduled, Widths
 from rlkit.config.arguments import to_arguments
 from rlkit.config.config_file import read_config
 from rlkit.config.settings import merge, parse_flag
 from rlkit.config.values import parse_value
-from rlkit.common.errors import ConfigError, RlkitWarning
-from rlkit.common.options import Positive, Scheduled, Widths
 
 OPTIONS = {"lr": Scheduled, "hidden": Widths, "max_grad_norm": Positive | None, "K": int}
 

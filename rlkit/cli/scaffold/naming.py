@@ -6,8 +6,8 @@ import unicodedata
 from dataclasses import dataclass
 from importlib import metadata
 
-from rlkit.config.values import parse_value
 from rlkit.common.errors import ConfigError
+from rlkit.config.values import parse_value
 from rlkit.plugin import registry
 
 LONGEST = 40  # with more, a generated line could pass 100 columns

@@ -4,14 +4,11 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from rlkit.common.errors import CheckpointError, DataError, suggest
 from rlkit.evaluation.readers.log import WINDOW, Log
 from rlkit.run.checkpoint import is_data_file
 from rlkit.run.documents import from_document, read_object
 from rlkit.run.folder import FORMAT_VERSION
-from rlkit.run.loggers import EarlyStopping
 from rlkit.run.manifest import MANIFEST, check_version, read_manifest
 from rlkit.run.metrics_file import METRICS, read_metrics
 from rlkit.run.parts import restore_part
@@ -108,10 +105,8 @@ def _ending(checkpoint: Path) -> tuple[int, bool] | None:
     for _ in range(3):  # a live run may save meanwhile
         manifest = read_manifest(checkpoint)
         try:
-            budget = int(_part(checkpoint, manifest.parts["progress"])["target_steps"])
-            logger = manifest.header["modules"].get("logger")
-            state = logger and _part(checkpoint, manifest.parts["logger"])
-            return budget, bool(logger) and _has_stopped(logger, state)
+            progress = _part(checkpoint, manifest.parts["progress"])
+            return int(progress["target_steps"]), bool(progress.get("stop_reason"))
         except FileNotFoundError:
             continue
         except (ValueError, KeyError, TypeError) as error:
@@ -126,14 +121,3 @@ def _part(checkpoint: Path, record: Mapping[str, Any]) -> Any:
     with (checkpoint / record["file"]).open("rb") as file:
         tensors = read_tensors(file, record["size"], record["sha256"])
     return restore_part(*tensors, lambda _: checkpoint)
-
-
-def _has_stopped(logger: Mapping[str, Any], state: Any) -> bool:
-    if logger["name"] == "several":
-        return any(map(_has_stopped, logger["config"]["members"], state["members"]))
-    if logger["name"] != "early_stopping":
-        return False
-    rule = EarlyStopping(**logger["config"])
-    rule.rng = np.random.default_rng(0)  # in place of binding it to an agent
-    rule.load_state_dict(state)
-    return rule.stop_reason() is not None

@@ -11,11 +11,11 @@ import torch
 
 import rlkit
 from rlkit.agent import GRPO
-from rlkit.config.arguments import to_arguments
-from rlkit.config.settings import parse_flag
 from rlkit.common.dialogue import Situation, situations
 from rlkit.common.errors import BackboneError, ConfigError, DataError
 from rlkit.common.options import declared_options
+from rlkit.config.arguments import to_arguments
+from rlkit.config.settings import parse_flag
 from rlkit.language import RLAIF, RLHF
 from rlkit.language.preferences import judge
 from rlkit.language.preferences.episodes import Played, pair_up

@@ -2,10 +2,10 @@ import json
 
 import pytest
 
+from rlkit.common.errors import ConfigError, RlkitWarning
 from rlkit.config.arguments import to_arguments
 from rlkit.config.config_file import read_config
 from rlkit.config.settings import merge, parse_flag
-from rlkit.common.errors import ConfigError, RlkitWarning
 from rlkit.language import SpendingCapError
 from rlkit.language.remote.messages import Request
 from rlkit.language.remote.spending import Prices
