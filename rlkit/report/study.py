@@ -1,10 +1,11 @@
 """Results arranged for a report: on one scale, by measure, method and task."""
 
+import math
 import statistics
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, TypeAlias
 
@@ -102,7 +103,8 @@ class Study:
         self.baseline = self.methods[0] if baseline is None else baseline
         self.rivals = [method for method in self.methods if method != self.baseline]
         self.is_normalized = reference is not None or len(self.tasks) > 1
-        self.scaled_results = normalize(results, reference) if self.is_normalized else results
+        tied = _with_ties(results)
+        self.scaled_results = normalize(tied, reference) if self.is_normalized else tied
         self.raw, self.scaled = self._by_cell(results), self._by_cell(self.scaled_results)
         #: For each task, the steps over which the area is taken.
         self.spans = {task: span for task in self.tasks if (span := _span(self.curves(task)))}
@@ -143,6 +145,29 @@ class Study:
 def curves_of(runs: list[Run]) -> list[Curve]:
     """Of those that finished. A single point is no curve."""
     return [r.curve for r in runs if r.status == "done" and r.curve and len(r.curve.steps) > 1]
+
+
+def _with_ties(results: Results) -> Results:
+    """A task's returns that are one number in float32, as TensorBoard keeps them, become equal.
+
+    Or else rounding would rank methods that all reach the same top score.
+    """
+    first: dict[tuple[str, float], float] = {}
+
+    def tied(task: str, value: float) -> float:
+        fraction, power = math.frexp(value)
+        return first.setdefault((task, round(fraction * 2**24) * 2.0 ** (power - 24)), value)
+
+    runs = (
+        replace(
+            run,
+            score=None if run.score is None else tied(run.task, run.score),
+            curve=run.curve
+            and Curve(run.curve.steps, (tied(run.task, x) for x in run.curve.returns)),
+        )
+        for run in results
+    )
+    return Results(runs, results.title, results.notes)
 
 
 def _span(curves: list[Curve]) -> tuple[float, float] | None:

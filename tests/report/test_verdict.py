@@ -104,6 +104,18 @@ def test_equal_curves_logged_at_other_steps_tie():
     assert outcomes(results)["b", "area"] == "no evidence"
 
 
+@pytest.mark.parametrize("tasks", ["t", "tu"])
+@pytest.mark.parametrize("same", [float(np.float32(0.955)), sum([0.955] * 100) / 100 + 1e-15])
+def test_one_top_score_that_was_rounded_in_two_ways_is_a_tie(tasks, same):
+    def found(other):
+        scores = {"a": dict.fromkeys(tasks, [0.955] * 6), "b": dict.fromkeys(tasks, [other] * 6)}
+        return set(outcomes(with_curves(table(scores))).values())
+
+    assert same != 0.955
+    assert found(same) == {"no evidence"}
+    assert found(0.955001) == {"better"}
+
+
 @pytest.mark.parametrize("loser", ["a", "b"])
 def test_failed_runs_that_could_overturn_a_lead_make_it_provisional(loser):
     scores = {"a": {"t": LOW}, "b": {"t": HIGH}}
