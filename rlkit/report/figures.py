@@ -96,10 +96,10 @@ class Painter:
         study, measure = self.study, self.study.area
         if len(measure.tasks) < 2:
             return
-        spans = np.array([study.spans[task] for task in measure.tasks])
+        spans = np.array([study.spans[task][:2] for task in measure.tasks])
         first, last = spans[:, 0].max(), spans[:, 1].min()
         in_steps = first < last and last >= 0.95 * spans[:, 1].max()
-        units = {task: 1.0 if in_steps else study.spans[task][1] for task in measure.tasks}
+        units = {task: 1.0 if in_steps else study.spans[task].last for task in measure.tasks}
         if min(units.values()) <= 0:
             return
         figure = self._with_legend(list(measure.block), 2.3, narrow=True)
@@ -125,7 +125,7 @@ class Painter:
             axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
         caption = (
             f"Sample efficiency: the IQM over {len(units)} tasks{self._bands(figure)}. "
-            "It covers the same steps as the area under the curve."
+            "It covers the part of training that the areas of all tasks share."
         )
         yield _picture(figure, "efficiency", caption)
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from rlkit.evaluation import Curve, Estimate, FewRunsWarning, Performance, Resul
 Reference: TypeAlias = Mapping[str, tuple[float, float]]
 MeasureKey: TypeAlias = Literal["final", "area"]
 RESAMPLES = 10_000
+_DENSER = 1.5  # from about √2 times the points, thinning removes more bias than it adds
 STATISTICS = {"median": "Median", "iqm": "IQM", "mean": "Mean", "optimality_gap": "Optimality gap"}
 
 
@@ -83,6 +84,26 @@ class Measure:
         }
 
 
+class Span(NamedTuple):
+    """The steps over which a task's areas are taken."""
+
+    first: float
+    last: float
+    sparsest: list[float]  # the steps of the curve that has the fewest
+
+    def thins(self, curve: Curve) -> bool:
+        """Straight lines cut a curve's corners, so logging more often would change its area."""
+        gaps = sum(self.first < step < min(self.last, curve.steps[-1]) for step in curve.steps) + 1
+        return gaps >= _DENSER * (len(self.sparsest) - 1)
+
+    def mean_height(self, curve: Curve) -> float:
+        """The area over the span's length. An early end keeps its last return."""
+        steps = self.sparsest if self.thins(curve) else _between(curve, self.first, self.last)
+        returns = np.interp(steps, curve.steps, curve.returns)
+        height = np.diff(steps) @ (returns[1:] + returns[:-1]) / (2 * (self.last - self.first))
+        return float(f"{height:.12g}")  # or rounding errors would rank equal curves
+
+
 class Study:
     """`raw` and `scaled` hold the runs by method and task. One task alone needs no scaling."""
 
@@ -106,7 +127,6 @@ class Study:
         tied = _with_ties(results)
         self.scaled_results = normalize(tied, reference) if self.is_normalized else tied
         self.raw, self.scaled = self._by_cell(results), self._by_cell(self.scaled_results)
-        #: For each task, the steps over which the area is taken.
         self.spans = {task: span for task in self.tasks if (span := _span(self.curves(task)))}
         self.final = self._measure("final", "final score")
         self.area = self._measure("area", "area under the learning curve")
@@ -121,7 +141,7 @@ class Study:
         if key == "final" or run.score is None:
             return run.score
         curves = curves_of([run]) if run.task in self.spans else []
-        return _mean_height(curves[0], *self.spans[run.task]) if curves else None
+        return self.spans[run.task].mean_height(curves[0]) if curves else None
 
     def _by_cell(self, results: Results) -> dict[str, dict[str, list[Run]]]:
         cells: dict[str, dict[str, list[Run]]] = {method: {} for method in self.methods}
@@ -170,18 +190,17 @@ def _with_ties(results: Results) -> Results:
     return Results(runs, results.title, results.notes)
 
 
-def _span(curves: list[Curve]) -> tuple[float, float] | None:
+def _span(curves: list[Curve]) -> Span | None:
     """From where all have begun to where over half still run, whatever their methods."""
     if not curves:
         return None
     first = max(curve.steps[0] for curve in curves)
     last = statistics.median_low(curve.steps[-1] for curve in curves)
-    return (first, last) if first < last else None
+    if first >= last:
+        return None
+    whole = (_between(curve, first, last) for curve in curves if curve.steps[-1] >= last)
+    return Span(first, last, min(whole, key=len))
 
 
-def _mean_height(curve: Curve, first: float, last: float) -> float:
-    """The area between two step counts over their distance. An early end keeps its last return."""
-    steps = np.array([first, *(step for step in curve.steps if first < step < last), last])
-    returns = np.interp(steps, curve.steps, curve.returns)
-    height = np.diff(steps) @ (returns[1:] + returns[:-1]) / (2 * (last - first))
-    return float(f"{height:.12g}")  # or rounding errors would rank equal curves
+def _between(curve: Curve, first: float, last: float) -> list[float]:
+    return [first, *(step for step in curve.steps if first < step < last), last]

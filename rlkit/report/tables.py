@@ -13,7 +13,7 @@ import numpy as np
 
 from rlkit.evaluation import Estimate, Run
 from rlkit.report.findings import Finding
-from rlkit.report.study import STATISTICS, Measure, MeasureKey, Study
+from rlkit.report.study import STATISTICS, Measure, MeasureKey, Span, Study
 from rlkit.report.text import (
     counted,
     decimals,
@@ -119,7 +119,7 @@ def per_task(study: Study, key: MeasureKey) -> Table:
         places = decimals(value for own in values.values() for value in own)
         means = {m: np.mean(has[task]) for m, has in measure.known.items() if task in has}
         best = [method for method in means if means[method] == max(means.values())]
-        row = [Cell(task, "" if key == "final" else _span(*study.spans[task]))]
+        row = [Cell(task, "" if key == "final" else _span(study.spans[task]))]
         for method, own in values.items():
             text = number(statistics.fmean(own), places) if own else _NONE
             text += f" ± {number(statistics.stdev(own), places)}" if len(own) > 1 else ""
@@ -266,8 +266,8 @@ def _present(values: Iterable[float | None]) -> list[float]:
     return [float(value) for value in values if value is not None and math.isfinite(value)]
 
 
-def _span(first: float, last: float) -> str:
-    return f"steps {first:,.0f} to {last:,.0f}"
+def _span(span: Span) -> str:
+    return f"steps {span.first:,.0f} to {span.last:,.0f}"
 
 
 def _by_method(study: Study) -> list[Cell]:

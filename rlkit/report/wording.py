@@ -15,6 +15,7 @@ from rlkit.report.text import counted, decimals, interval, listed, number, p_val
 _MOST_DETAILED = 4  # methods that get a paragraph each
 _ENOUGH_SEEDS = 5
 _SAME_LENGTH = 0.9  # the shortest curve's share of the longest
+_LATE = 0.25  # of an area's last step, after which its start is remarked on
 _HEADLINES: dict[Outcome, str] = {
     "better": "{names} {are} better than {baseline}.",
     "worse": "{names} {are} worse than {baseline}.",
@@ -252,6 +253,18 @@ def _curves(study: Study) -> Iterator[str]:
             "budgets. The area ends where half of a task's runs have stopped, and those that "
             "stopped sooner keep their last return."
         )
+    spans = study.spans.items()
+    if thinned := [
+        f"{task} ({len(span.sparsest)} points)"
+        for task, span in spans
+        if any(map(span.thins, study.curves(task)))
+    ]:
+        yield (
+            f"Some curves have far more points than others on {listed(thinned, 4)}, so the area "
+            "reads them at the steps of the sparsest."
+        )
+    if late := [f"{t} (step {s.first:,.0f})" for t, s in spans if s.first > _LATE * s.last]:
+        yield f"The area misses early training on {listed(late, 4)}: a curve begins only there."
     if apart := [task for task, last in ends.items() if last and task not in study.spans]:
         yield f"The curves of {listed(apart)} share no range of steps, so they give no area."
     bare = [run.method for run in study.results if run.status == "done" and not curves_of([run])]

@@ -104,6 +104,29 @@ def test_equal_curves_logged_at_other_steps_tie():
     assert outcomes(results)["b", "area"] == "no evidence"
 
 
+def test_logging_the_same_learning_more_often_gains_no_area():
+    def curve(points, seed):
+        steps = np.linspace(0, 100, points)
+        return Curve(steps, (1 - np.exp(-steps / 10)) * (100 + seed / 10))
+
+    results = Results(
+        Run(method, "t", seed, 100, curve=curve(points, seed))
+        for method, points in (("a", 6), ("b", 101))
+        for seed in range(5)
+    )
+    areas = Study(results, None, None).area.values
+    assert areas["b"]["t"] == pytest.approx(areas["a"]["t"])
+    assert "far more points than others on t (6 points)" in verdict(results)
+    assert "points" not in verdict(results.select("b"))
+
+
+@pytest.mark.parametrize("start", [10, 80])
+def test_an_area_that_begins_late_says_so(start):
+    curves = {"a": Curve((0, 100), (0, 1)), "b": Curve((start, 100), (0, 1))}
+    text = verdict(Results(Run(method, "t", 0, 1, curve=own) for method, own in curves.items()))
+    assert ("misses early training on t (step" in text) == (start == 80)
+
+
 @pytest.mark.parametrize("tasks", ["t", "tu"])
 @pytest.mark.parametrize("same", [float(np.float32(0.955)), sum([0.955] * 100) / 100 + 1e-15])
 def test_one_top_score_that_was_rounded_in_two_ways_is_a_tie(tasks, same):
