@@ -132,6 +132,21 @@ def test_a_monitor_file_may_be_cut_short_but_not_damaged(tmp_path):
         read(file)
 
 
+def test_episodes_that_a_resumed_run_appended_come_last(tmp_path):
+    file = tmp_path / "monitor.csv"
+    lengths = []
+    for is_first in (True, False):
+        with Monitor(gym.make(ENV), str(file), override_existing=is_first) as monitor:
+            monitor.t_start -= 3600 * is_first
+            for seed in range(3):
+                monitor.reset(seed=seed)
+                while not any(monitor.step(monitor.total_steps % 2 * is_first)[2:4]):
+                    pass
+            lengths += monitor.get_episode_lengths()
+    assert lengths[:3] != lengths[3:]
+    assert read(file).runs[0].curve.steps == tuple(np.cumsum(lengths))
+
+
 def test_a_monitor_without_an_episode_is_an_unfinished_run(tmp_path):
     play(tmp_path / "monitor.csv", episodes=0)
     assert read(tmp_path).runs[0].status == "unfinished"
@@ -170,6 +185,30 @@ def test_what_a_resumed_run_has_purged_is_not_read(tmp_path):
     scalars(tmp_path, [(10, 1), (20, 9), (30, 9)]).rename(tmp_path / "events.out.tfevents.0")
     scalars(tmp_path, [(25, 2)], purge_step=11)
     assert read(tmp_path).runs[0].curve == Curve([10, 25], [1, 2])
+
+
+def test_event_files_count_in_the_order_in_which_they_were_written(tmp_path):
+    for number, step in ((9, 10), (10, 20)):
+        file = scalars(tmp_path / "new", [(step, step)], purge_step=step - 9)
+        file.rename(tmp_path / f"events.out.tfevents.1700000000.host.1.{number}")
+    assert read(tmp_path).runs[0].curve == Curve([10, 20], [10, 20])
+
+
+def test_a_run_that_starts_again_within_a_file_is_not_mixed_with_the_first(tmp_path):
+    scalars(tmp_path, [(10, 9), (20, 9), (30, 9), (5, 1), (15, 2)])
+    results = read(tmp_path, task=ENV)
+    assert (results.runs[0].curve, results.runs[0].score) == (Curve([5, 15], [1, 2]), 2)
+    assert any("cover the same steps" in note for note in results.notes)
+
+
+@pytest.mark.parametrize("options", [{}, {"purge_step": 0}])
+def test_a_restart_that_falls_short_of_the_budget_is_unfinished(tmp_path, options):
+    with SummaryWriter(tmp_path, filename_suffix=".first") as writer:
+        writer.add_text("hyperparameters", "|param|value|\n|-|-|\n|total_timesteps|100|")
+        writer.add_scalar("charts/episodic_return", 1, 100)
+    assert read(tmp_path).runs[0].status == "done"
+    scalars(tmp_path, [(10, 1)], "charts/episodic_return", **options)
+    assert "step 10 of 100" in read(tmp_path).runs[0].error
 
 
 def test_two_runs_in_one_folder_are_not_mixed(tmp_path):

@@ -3,7 +3,8 @@
 import re
 import struct
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -65,7 +66,7 @@ class _Events:
         self._arrays = require("tensorboard.util.tensor_util", "tensorboard")
         self._checksum = require("tensorboard.summary.writer.record_writer", "tensorboard")
         self._damage = require("google.protobuf.message", "tensorboard").DecodeError
-        for file in files:
+        for file in sorted(files, key=self._opened_at):
             self._read(file)
 
     def log(self) -> Log:
@@ -94,14 +95,16 @@ class _Events:
             log.check_budget(self.reached, budget, slack)
         return log
 
+    def _opened_at(self, file: Path) -> float:
+        """Names do not give the order: in one second, the 10th file sorts before the 9th."""
+        return next((event.wall_time for event, _ in self._events(file)), 0.0)
+
     def _read(self, file: Path) -> None:
         fresh, first, last = set(self.wanted), None, None
-        for offset, data, checksum in self._records(file):
-            try:
-                event = self._protos.Event.FromString(data)
-            except self._damage:
-                raise _damaged(file, offset) from None
+        for event, verify in self._events(file):
             if event.session_log.status == self._protos.SessionLog.START:  # a resumed run
+                self.reached = min(self.reached, event.step)
+                fresh.update(self.wanted)
                 for name in self.wanted:
                     self._forget(name, event.step)
             for value in event.summary.value:
@@ -115,12 +118,13 @@ class _Events:
                 last = event if last is None or event.step >= last.step else last
                 if value.tag not in self.points:
                     continue
-                if self._checksum.masked_crc32c(data) != checksum:
-                    raise _damaged(file, offset)
-                if value.tag in fresh and self._forget(value.tag, event.step):
+                verify()
+                restarts = value.tag in fresh or event.step < self.points[value.tag][-1][0]
+                if restarts and self._forget(value.tag, event.step):
+                    self.reached = event.step
                     self.notes.append(
-                        f"Several event files in {self.folder.name} cover the same steps, and the "
-                        "latest counts. If they are separate runs, give each a folder."
+                        f"Several stretches of the log in {self.folder.name} cover the same steps, "
+                        "and the latest counts. If they are separate runs, give each a folder."
                     )
                 fresh.discard(value.tag)
                 self.points[value.tag].append((event.step, number))
@@ -128,8 +132,11 @@ class _Events:
             self.steps += last.step - first.step
             self.seconds += last.wall_time - first.wall_time
 
-    def _records(self, file: Path) -> Iterator[tuple[int, bytes, int]]:
-        """TensorBoard's own loader ends quietly at damage, which would pass for a shorter run."""
+    def _events(self, file: Path) -> Iterator[tuple[Any, Callable[[], None]]]:
+        """Each with a check of its sum, which is too slow to make for all.
+
+        TensorBoard's own loader ends quietly at damage, which would pass for a shorter run.
+        """
         size = file.stat().st_size
         with file.open("rb") as stream:
             while (offset := stream.tell()) < size:
@@ -140,7 +147,16 @@ class _Events:
                         raise _damaged(file, offset)
                     self.notes.append(f"An event file in {self.folder.name} is cut short.")
                     return
-                yield offset, stream.read(length), int.from_bytes(stream.read(4), "little")
+                data, checksum = stream.read(length), int.from_bytes(stream.read(4), "little")
+                try:
+                    event = self._protos.Event.FromString(data)
+                except self._damage:
+                    raise _damaged(file, offset) from None
+                yield event, partial(self._verify, file, offset, data, checksum)
+
+    def _verify(self, file: Path, offset: int, data: bytes, checksum: int) -> None:
+        if self._checksum.masked_crc32c(data) != checksum:
+            raise _damaged(file, offset)
 
     def _scalar(self, value: Any) -> float | None:
         if value.HasField("simple_value"):

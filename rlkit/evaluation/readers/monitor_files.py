@@ -102,7 +102,7 @@ def _read(file: Path) -> _Monitor:
                 raise ValueError
             if not (length >= 0 and length.is_integer()):
                 raise ValueError
-            episodes.append((total, length, start + time))
+            episodes.append((total, length, time))
         except (ValueError, IndexError):
             is_torn = not line.endswith("\n") and len(cells) <= len(names)
             if not is_torn:
@@ -111,7 +111,12 @@ def _read(file: Path) -> _Monitor:
                     "return, length and time. Mend or delete it."
                 ) from None
     task = str(head.get("env_id"))
-    return _Monitor(None if task == "None" else task, start, np.reshape(episodes, (-1, 3)), is_torn)
+    rows = np.reshape(episodes, (-1, 3))
+    # With override_existing=False, a resumed run adds its rows with a clock that starts again.
+    times = rows[:, 2]
+    times[1:] += np.cumsum(np.where(times[1:] < times[:-1], times[:-1], 0))
+    times += start
+    return _Monitor(None if task == "None" else task, start, rows, is_torn)
 
 
 def _cells(line: str) -> list[str]:
