@@ -10,6 +10,7 @@ import numpy as np
 Pair: TypeAlias = tuple[np.ndarray, np.ndarray]  # two methods' scores on one task
 _MOST_EXACT = 100  # runs of both methods on a task. With more, relabellings are sampled.
 _SAMPLES = 20_000
+_SHUFFLES = 999
 
 
 class RankTest:
@@ -53,6 +54,15 @@ class RankTest:
 def least_p(counts: Iterable[tuple[int, int]]) -> float:
     """The two-sided p if, with so many runs on each task, every run of x beat every run of y."""
     return min(1.0, 2 * math.prod(1 / math.comb(n + m, n) for n, m in counts))
+
+
+def concordance(scores: np.ndarray) -> float:
+    """The sampled p of Friedman's test that columns rank alike in every row."""
+    ranks = np.sign(scores[:, :, None] - scores[:, None, :]).sum(2)
+    rng = np.random.default_rng(0)
+    tables = (ranks, *(rng.permuted(ranks, axis=1) for _ in range(_SHUFFLES)))
+    spreads = np.array([np.square(table.sum(0)).sum() for table in tables])
+    return float(np.mean(spreads >= spreads[0]))
 
 
 def holm(ps: Sequence[float]) -> list[float]:

@@ -124,6 +124,7 @@ class Study:
         self.baseline = self.methods[0] if baseline is None else baseline
         self.rivals = [method for method in self.methods if method != self.baseline]
         self.is_normalized = reference is not None or len(self.tasks) > 1
+        self.has_own_scale = self.is_normalized and reference is None
         tied = _with_ties(results)
         self.scaled_results = normalize(tied, reference) if self.is_normalized else tied
         self.raw, self.scaled = self._by_cell(results), self._by_cell(self.scaled_results)

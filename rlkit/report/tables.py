@@ -67,12 +67,15 @@ def aggregates(study: Study, measure: Measure, findings: list[Finding]) -> Table
         rows.append([Cell(method, method=True), *row])
     head = ["Method", *STATISTICS.values(), *["P(improvement)"] * bool(found)]
     caption = f"{scale_of(study, measure)}."
+    caption += " Each task is scaled by its own range in these results." * study.has_own_scale
     if any(cell.small for row in rows for cell in row):
         caption += " Brackets hold 95% stratified bootstrap intervals."
     caption += f" The optimality gap is the mean shortfall from {measure.target:.4g}"
     caption += "." if study.is_normalized else ", the best final score."
     if found:
-        caption += f" The probability of improvement is over {study.baseline}."
+        caption += f" The probability of improvement is over {study.baseline}"
+        same = all(list(finding.pairs) == measure.tasks for finding in found.values())
+        caption += "." if same else ", on all the tasks that both have."
     if left := [method for method in study.methods if method not in measure.block]:
         caption += f" Scores on some tasks are missing for {listed(left)}."
     if lost := sum(run.status != "done" for run in study.results):
@@ -107,7 +110,7 @@ def comparisons(study: Study, measure: Measure, findings: list[Finding]) -> Tabl
 
 def difference_places(study: Study, finding: Finding) -> int:
     places = decimals(value for value in finding.difference if not math.isnan(value))
-    return 3 if study.is_normalized else places
+    return 3 if study.is_normalized and places <= 4 else places
 
 
 def per_task(study: Study, key: MeasureKey) -> Table:

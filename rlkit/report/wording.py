@@ -7,13 +7,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from rlkit.evaluation import Estimate
+from rlkit.evaluation.bootstrap import ENOUGH_RUNS
 from rlkit.report.findings import CLAIMS, Finding, Outcome
+from rlkit.report.permutation import concordance
 from rlkit.report.study import Measure, Study, curves_of
 from rlkit.report.tables import difference_places
 from rlkit.report.text import counted, decimals, interval, listed, number, p_value, ranged, visible
 
 _MOST_DETAILED = 4  # methods that get a paragraph each
-_ENOUGH_SEEDS = 5
+_VARIED = 5  # different returns in a curve, from which two that are equal are no accident
+_ALIKE = 0.01  # the p at which seeds count as ranking alike across tasks
 _SAME_LENGTH = 0.9  # the shortest curve's share of the longest
 _LATE = 0.25  # of an area's last step, after which its start is remarked on
 _HEADLINES: dict[Outcome, str] = {
@@ -60,6 +63,8 @@ def word(study: Study, findings: list[Finding]) -> Verdict:
         for measure in study.measures
     ]
     cautions = [
+        *_unlike_scores(study),
+        *_dependent_runs(study, findings),
         *_missing_runs(study, findings),
         *_gaps(study),
         *_few_seeds(study),
@@ -72,6 +77,11 @@ def word(study: Study, findings: list[Finding]) -> Verdict:
         cautions.append(
             "An interval that leaves out zero is not enough: it is too narrow with few runs, and "
             "makes no allowance for the number of comparisons."
+        )
+    if study.has_own_scale and study.final.block:
+        cautions.append(
+            "Each task is scaled by its own range in these results, so a difference may be small "
+            "in the task's units. A reference gives a fixed scale."
         )
     if len(study.rivals) > 1 and any(finding.pairs for finding in findings):
         cautions.append(f"Each method is tested against {study.baseline}, not against the others.")
@@ -166,6 +176,46 @@ def _unit(study: Study) -> str:
     return ", in normalised scores" * study.is_normalized
 
 
+def _unlike_scores(study: Study) -> Iterator[str]:
+    done = study.results.select(status="done")
+    others = {run.task for run in done if not run.details.get("from_training")}
+    if mixed := [r.method for r in done if r.details.get("from_training") and r.task in others]:
+        yield (
+            f"Scores of {listed(dict.fromkeys(mixed))} are returns during training, with "
+            "exploration, and stand beside scores that may be evaluations. That alone can make a "
+            "difference."
+        )
+
+
+def _dependent_runs(study: Study, findings: list[Finding]) -> Iterator[str]:
+    """Signs that there are fewer independent runs than the test has counted."""
+    claimed = [finding.method for finding in findings if finding.outcome in CLAIMS]
+    copied, alike = [], []
+    for method in dict.fromkeys([study.baseline, *claimed] if claimed else []):
+        curves = [(task, c) for task in study.tasks for c in study.curves(task, method)]
+        varied = [(task, c) for task, c in curves if len(set(c.returns)) >= _VARIED]
+        if len(set(varied)) < len(varied):
+            copied.append(method)
+        tasks = [
+            {run.seed: run.score for run in runs if run.score is not None}
+            for runs in study.scaled[method].values()
+        ]
+        tasks = [scores for scores in tasks if scores]
+        seeds = [seed for seed in tasks[0] if all(seed in scores for scores in tasks)]
+        if concordance(np.array([[scores[s] for s in seeds] for scores in tasks])) <= _ALIKE:
+            alike.append(method)
+    if copied:
+        yield (
+            f"Some runs of {listed(copied)} have the very same curve, as with one seed used "
+            "twice. The test counts them as separate runs, so its p is too small."
+        )
+    if alike:
+        yield (
+            f"The same seeds of {listed(alike)} do well on most tasks. If one trained policy was "
+            "scored on several tasks, p is too small: give each policy one score, over all tasks."
+        )
+
+
 def _missing_runs(study: Study, findings: list[Finding]) -> Iterator[str]:
     for status, verb in (("failed", "failed"), ("unfinished", "did not finish")):
         counts = Counter(run.method for run in study.results if run.status == status)
@@ -216,10 +266,10 @@ def _few_seeds(study: Study) -> Iterator[str]:
     counts = [len(runs) for tasks in study.final.known.values() for runs in tasks.values()]
     if counts and max(counts) == 1:
         yield "One seed a task shows no spread, so there are no intervals."
-    elif counts and min(counts) < _ENOUGH_SEEDS:
+    elif counts and min(counts) < ENOUGH_RUNS:
         yield (
             f"With {ranged(counts, 'finished run')} a task, intervals are too narrow. "
-            f"Use at least {_ENOUGH_SEEDS} seeds, and better 10."
+            f"Use at least {ENOUGH_RUNS} seeds, and better 10."
         )
 
 

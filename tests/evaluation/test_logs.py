@@ -12,6 +12,7 @@ from torch.utils.tensorboard import SummaryWriter
 from rlkit.agent import DQN, PPO
 from rlkit.common.errors import DataError
 from rlkit.evaluation import Curve, read
+from rlkit.report import verdict
 from rlkit.run import read_metrics
 from rlkit.run.loggers import EarlyStopping, Several
 
@@ -228,6 +229,14 @@ def test_runs_that_diverged_or_logged_nothing_are_kept(tmp_path):
     results = read(tmp_path, task=ENV)
     assert [run.status for run in results] == ["done", "failed", "unfinished", "done"]
     assert "seed 4 ends at step 10," in results.notes[-1]
+
+
+def test_training_returns_beside_evaluations_reach_the_verdict(tmp_path):
+    play(tmp_path / "sb3" / "monitor.csv")
+    scalars(tmp_path / "other", [(10, 1)])
+    assert "during training" not in verdict(read(tmp_path, task=ENV))
+    scalars(tmp_path / "mine", [(10, 1)], "eval_return")
+    assert "of sb3 and other are returns during training" in verdict(read(tmp_path, task=ENV))
 
 
 def test_an_unknown_tag_is_asked_for_in_either_style_of_scalar(tmp_path):

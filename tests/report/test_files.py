@@ -114,6 +114,18 @@ def test_the_scores_can_be_read_back(tmp_path):
     ]
 
 
+def test_the_main_table_says_where_its_columns_cover_different_tasks():
+    def caption(last):
+        every = dict.fromkeys("tuvw", LOW)
+        study = Study(table({"a": every, "b": every, "c": dict.fromkeys(last, LOW)}), None, None)
+        return tables.aggregates(study, study.final, compare(study)).caption
+
+    assert "on 3 tasks" in caption("tuv")
+    assert "over a, on all the tasks that both have." in caption("tuv")
+    assert "over a." in caption("tuvw")
+    assert "scaled by its own range" in caption("tuvw")
+
+
 def test_latex_keeps_names_as_text(awkward_report):
     assert for_latex(r"[a_b] 5% \x--λ") == r"{[}a\_b{]} 5\% \textbackslash{}x{-}{-}$\lambda$"
     rows = re.findall(r"^.* \\\\$", awkward_report.page.with_name("table.tex").read_text(), re.M)

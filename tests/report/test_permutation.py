@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from rlkit.report.permutation import RankTest, holm, least_p
+from rlkit.report.permutation import RankTest, concordance, holm, least_p
 
 
 def lead(x, y):
@@ -47,3 +47,9 @@ def test_a_clean_sweep_has_the_least_p():
 
 def test_holm_multiplies_by_the_tests_left_and_keeps_the_order():
     assert holm([0.04, 0.01, 0.9, 0.03]) == pytest.approx([0.09, 0.04, 0.9, 0.09])
+
+
+def test_concordance_gives_the_p_of_friedman():
+    scores = np.random.default_rng(0).normal(size=(30, 6)) + np.linspace(0, 0.5, 6)
+    expected = stats.friedmanchisquare(*scores.T).pvalue
+    assert concordance(scores) == pytest.approx(expected, abs=0.05)  # three standard errors

@@ -227,3 +227,31 @@ write_report(results, sys.argv[1])
     assert "only method" in done.stdout
     assert "[report] extra" in done.stderr
     assert not (tmp_path / "out").exists()
+
+
+def test_differences_on_the_results_own_scale_say_so():
+    results = table({"a": dict.fromkeys("tu", [499] * 5), "b": dict.fromkeys("tu", [500] * 5)})
+    assert "IQM difference +1.000" in verdict(results)
+    assert "scaled by its own range" in verdict(results)
+    fixed = verdict(results, reference=dict.fromkeys("tu", (0, 1e5)))
+    assert "own range" not in fixed
+    assert "IQM difference +0.00001" in fixed
+
+
+@pytest.mark.parametrize("copies", [True, False])
+def test_a_finding_that_rests_on_copies_of_one_run_says_so(copies):
+    results = Results(
+        Run(method, "t", seed, top, curve=Curve(range(6), np.linspace(seed * (not copies), top, 6)))
+        for method, top in (("a", 10), ("b", 20))
+        for seed in range(5)
+    )
+    assert ("runs of a and b have the very same curve" in verdict(results)) == copies
+
+
+@pytest.mark.parametrize("turn", [0, 1])
+def test_a_finding_that_rests_on_one_policy_for_many_tasks_says_so(turn):
+    scores = {
+        method: {f"t{i}": np.roll(own, i * turn).tolist() for i in range(5)}
+        for method, own in (("a", LOW), ("b", HIGH))
+    }
+    assert ("same seeds of a and b do well" in verdict(table(scores))) == (turn == 0)

@@ -9,17 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from rlkit.common.errors import DataError, require, suggest
-from rlkit.evaluation.readers.log import WINDOW, Log, setting
+from rlkit.evaluation.readers.log import EVALUATION, TRAINING, WINDOW, Log, setting
 from rlkit.run.disk import few
 
-_EVALUATION = "the mean return of the last evaluation"
-_TRAINING = f"the mean return of the last {WINDOW} training episodes"
 _TAGS = {  # the first that a log has is used
-    "eval_return": _EVALUATION,
-    "eval/mean_reward": _EVALUATION,
-    "episode_return": _TRAINING,
-    "rollout/ep_rew_mean": _TRAINING,
-    "charts/episodic_return": _TRAINING,
+    "eval_return": EVALUATION,
+    "eval/mean_reward": EVALUATION,
+    "episode_return": TRAINING,
+    "rollout/ep_rew_mean": TRAINING,
+    "charts/episodic_return": TRAINING,
 }
 _CLEANRL_FOLDER = re.compile(r"(.+?)__(.+)__(\d+)__\d+")
 _CLEANRL_SETTINGS = "hyperparameters/text_summary"

@@ -11,6 +11,8 @@ from numpy.typing import ArrayLike
 from rlkit.evaluation.results import Curve, Run
 
 WINDOW = 100  # episodes, as in rlkit's and Stable-Baselines3's own means
+EVALUATION = "the mean return of the last evaluation"
+TRAINING = f"the mean return of the last {WINDOW} training episodes"
 _POINTS = 500  # the most in a curve
 
 
@@ -55,6 +57,7 @@ class Log:
             "curve": self.curve,
             "config": self.config,
             "steps_per_second": self.steps_per_second,
+            "details": {"from_training": True} if self.meaning == TRAINING else {},
         }
         if self.last is not None and not np.isfinite(self.last):
             error = "Its last return is not a finite number."

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rlkit.common.errors import DataError
-from rlkit.evaluation.readers.log import WINDOW, Log, setting
+from rlkit.evaluation.readers.log import TRAINING, Log, setting
 from rlkit.evaluation.readers.sheet import read_text
 from rlkit.run.documents import parse_object
 
@@ -52,7 +52,7 @@ def _merged(path: Path, files: list[Path]) -> Log:
             f"The Monitor files in {files[0].parent} are of {tasks[0]} and {tasks[1]}, so they "
             "are not one run. Give each run a folder."
         )
-    log = Log(path, f"the mean return of the last {WINDOW} training episodes")
+    log = Log(path, TRAINING)
     log.task = tasks[0] if tasks else None
     episodes = np.concatenate([monitor.episodes for monitor in monitors])
     returns, lengths, ends = episodes[np.argsort(episodes[:, 2], kind="stable")].T

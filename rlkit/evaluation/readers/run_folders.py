@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from rlkit.common.errors import CheckpointError, DataError, suggest
-from rlkit.evaluation.readers.log import WINDOW, Log
+from rlkit.evaluation.readers.log import EVALUATION, TRAINING, Log
 from rlkit.run.checkpoint import is_data_file
 from rlkit.run.documents import from_document, read_object
 from rlkit.run.folder import FORMAT_VERSION
@@ -15,10 +15,7 @@ from rlkit.run.parts import restore_part
 from rlkit.run.tensorfile import read_tensors
 
 CONFIG = "config.json"
-_MEANINGS = {
-    "eval_return": "the mean return of the last evaluation",
-    "episode_return": f"the mean return of the last {WINDOW} training episodes",
-}
+_MEANINGS = {"eval_return": EVALUATION, "episode_return": TRAINING}
 
 
 def is_run_folder(folder: Path) -> bool:
