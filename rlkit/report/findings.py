@@ -62,8 +62,7 @@ class Finding:
     @property
     def seeds_needed(self) -> int:
         """The fewest with which a clean sweep would pass the test."""
-        tasks, level = len(self.pairs), ALPHA / len(self.family)
-        return next(n for n in range(2, 100) if least_p([(n, n)] * tasks) <= level)
+        return next(n for n in range(2, 100) if self._passes(least_p([(n, n)] * len(self.pairs))))
 
     @property
     def disagree(self) -> bool:
@@ -88,7 +87,7 @@ class Finding:
             return "mixed"
         if self.p <= ALPHA:
             return "unclear"
-        return "too few seeds" if least_p(self.counts) > ALPHA / len(self.family) else "no evidence"
+        return "no evidence" if self._passes(least_p(self.counts)) else "too few seeds"
 
     def as_json(self) -> dict[str, Any]:
         def ends(estimate: Estimate) -> dict[str, float | None]:
@@ -129,9 +128,12 @@ class Finding:
             for x, y in self._planned()
         ]
         worst = RankTest(pairs)
+        return bool(worst.leads.sum() * self.direction > 0) and self._passes(worst.overall())
+
+    def _passes(self, raw_p: float) -> bool:
+        """Whether it would with this p, while the other tests stay as they are."""
         others = [finding.raw_p for finding in self.family if finding is not self]
-        p = holm([worst.overall(), *others])[0]
-        return bool(worst.leads.sum() * self.direction > 0) and p <= ALPHA
+        return holm([raw_p, *others])[0] <= ALPHA
 
 
 def compare(study: Study) -> list[Finding]:

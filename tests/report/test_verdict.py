@@ -42,6 +42,13 @@ def test_three_seeds_on_one_task_are_too_few_however_far_apart():
     assert "at least 4 seeds" in text  # 2 / C(6, 3) = 0.1, and 2 / C(8, 4) = 0.029
 
 
+def test_seeds_are_not_too_few_if_a_sweep_would_pass_beside_the_other_tests():
+    """Four seeds can give p = 0.029, which Holm does not double once c's test has passed."""
+    rest = {"a": {"t": LOW[:4]}, "c": {"t": range(20, 30)}}
+    assert outcomes(table(rest | {"b": {"t": HIGH[:4]}}))["b", "final"] == "better"
+    assert outcomes(table(rest | {"b": {"t": LOW[:4]}}))["b", "final"] == "no evidence"
+
+
 def test_one_seed_gives_no_claim_even_on_many_tasks():
     results = table({m: {f"t{i}": [s] for i in range(20)} for m, s in (("a", 0), ("b", 1))})
     assert outcomes(results) == {("b", "final"): "too few seeds"}
