@@ -29,6 +29,7 @@ _PYTHON = re.compile(
     r"|(?:[\w.]+ *= *)?(?!linear|cosine|exponential)[A-Za-z_][\w.]*\().*(?:\n[ \t]+\S.*)*",
     re.MULTILINE,
 )
+ENV_ID = re.compile(r"(?<![\w/:-])(?:[\w.]+:)?(?:\w+/)?[A-Za-z][\w-]*-v\d+\b")
 _PACKAGING = re.compile(r"^\s*\[(?:project|build-system|tool)\b", re.MULTILINE)
 
 
@@ -53,7 +54,7 @@ def find_snippets(reply: str) -> list[Snippet]:
         rest = _COMMAND.sub("", fence["body"]) if commands else fence["body"]
         if kind == "code" and commands:  # settings beside a command, in one block
             commands += _settings(reply, *fence.span("body"))
-        if re.search(r"^[ \t]*[^\s#$]", rest, re.MULTILINE):
+        if re.search(r"^[ \t$]*[^\s#$]", rest, re.MULTILINE):
             found.append(Snippet(kind, fence["body"], *fence.span()))
         found, done = found + commands, fence.end()
     found += _in_prose(reply, done, len(reply))
@@ -98,10 +99,11 @@ def _commands(reply: str, start: int, end: int, *, code: bool) -> Iterator[Snipp
     """Not `rlkit train AGENT ENV`, or a sentence that only speaks of the command."""
     while match := _COMMAND.search(reply, start, end):
         before = reply[reply.rfind("\n", 0, match.start()) + 1 : match.start()]
-        name = re.split(_GAP, match[0])[2]
+        name, env, *_ = *re.split(_GAP, match[0])[2:], ""
         if not (code or before.endswith("`")):
             alone = not re.search("[a-zA-Z]", before) and not match[0].endswith(".")
-            if not (alone or registry.matches("agent", name) or " --" in match[0]):
+            is_named = registry.matches("agent", name) or ENV_ID.match(env)
+            if not (alone or is_named or " --" in match[0]):
                 start = match.start() + 1
                 continue
             sentence = _IN_A_SENTENCE.match(reply, match.start(), end)

@@ -5,14 +5,13 @@ import shlex
 import textwrap
 from dataclasses import dataclass
 
-from rlkit.copilot.finding import Snippet, find_snippets
+from rlkit.copilot.finding import ENV_ID, Snippet, find_snippets
 from rlkit.copilot.sandbox import Status, Trial, Verdict, try_building
 from rlkit.plugin import registry
 
 MOST_PROPOSALS = 6
 #: For a file that is meant for no pair in particular: one of each family of agents.
 _STAND_INS = {"ppo": "CartPole-v1", "dqn": "CartPole-v1", "sac": "Pendulum-v1"}
-_ENV_ID = re.compile(r"(?<![\w/:-])(?:[\w.]+:)?(?:\w+/)?[A-Za-z][\w-]*-v\d+\b")
 _CONFIG = re.compile(r"\s--config\b")
 _MARKS = {"python": "[This Python has not been run.]", "code": "[This has not been run.]"}
 
@@ -98,7 +97,7 @@ def _pairs(*texts: str) -> list[tuple[str, str]]:
     agents = set(registry.names("agent"))
     agent = next((word for word in re.findall(r"\w+", text.lower()) if word in agents), None)
     typed = re.search(r"rlkit train \w+ ([\w/:.-]+)", texts[0])
-    env = typed[1] if typed else found[0] if (found := _ENV_ID.search(text)) else None
+    env = typed[1] if typed else found[0] if (found := ENV_ID.search(text)) else None
     return list(dict.fromkeys((agent or name, env or own) for name, own in _STAND_INS.items()))
 
 
