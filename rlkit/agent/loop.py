@@ -42,6 +42,7 @@ class Loop:
             if self.folder:
                 logged = -1 if agent._logged_at is None else self.clock.steps
                 stack.enter_context(self.folder.writing(saving.header(agent), logged))
+                stack.push(self._record_error)
             stack.enter_context(agent._training(target))
             if isinstance(self._collector, AsyncCollector):
                 stack.enter_context(_tidying(self._collector, interrupts))
@@ -220,6 +221,10 @@ class Loop:
                 self._save()
             except RlkitError as failure:
                 error.add_note(f"The run could not be saved either: {failure}")
+
+    def _record_error(self, _kind: object, error: BaseException | None, _trace: object) -> None:
+        if self.folder and isinstance(error, Exception):  # Ctrl-C is no fault of the run
+            self.folder.record_error(self.clock.steps, error)
 
     def _evaluate(self) -> None:
         result = self.agent.eval(self.agent.options.num_eval_episodes)

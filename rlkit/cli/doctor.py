@@ -12,6 +12,7 @@ from rlkit.common.errors import ConfigError
 from rlkit.config.building import gather
 from rlkit.config.environment import NamedEnv
 from rlkit.config.settings import Setting, traced_to
+from rlkit.hub.loading import is_address
 
 if TYPE_CHECKING:
     from rlkit.doctor import Diagnosis
@@ -50,6 +51,11 @@ def _diagnose(target: str | None, settings: list[Setting]) -> "Diagnosis":
         if settings:
             raise ConfigError(f"{settings[0].origin} is for an env. Give its id, or leave it out.")
         return check_installation() if target is None else check_run(target)
+    if is_address(target):
+        raise ConfigError(
+            f"{target} is a model, which has no metrics. Give a run folder or an env's id, or "
+            "play the model with `rlkit eval`."
+        )
     for setting in settings:
         if not NamedEnv.takes(setting):
             raise ConfigError(

@@ -16,6 +16,7 @@ from rlkit.common.options import Count, check_value
 from rlkit.doctor.findings import number
 from rlkit.run.checkpoint import is_data_file
 from rlkit.run.documents import from_document, read_object
+from rlkit.run.error_file import read_error
 from rlkit.run.folder import FORMAT_VERSION, find_checkpoint
 from rlkit.run.manifest import check_version, read_manifest
 from rlkit.run.metrics_file import METRICS, read_metrics
@@ -82,6 +83,7 @@ class History:
         self.steps = int(self.rows[-1]["steps"]) if self.rows else 0
         self.is_torn = _is_torn(folder / METRICS)
         self.progress = _saved_progress(folder)
+        self.failure = read_error(folder)
 
     def series(self, name: str) -> Series:
         pairs = [(row["steps"], row[name]) for row in self.rows if _is_number(row.get(name))]

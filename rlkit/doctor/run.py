@@ -22,7 +22,8 @@ def check_run(path: str | os.PathLike[str]) -> Diagnosis:
     with disk.disk_errors(f"read {folder}"):
         if is_run(folder):
             return Diagnosis(str(folder), tuple(_of_run(folder)))
-        runs, is_benchmark = list(_runs_in(folder)), (folder / RESULTS).is_file()
+        is_benchmark = (folder / RESULTS).is_file() and not (folder / MANIFEST).is_file()
+        runs = list(_runs_in(folder))
         if not runs and not is_benchmark:
             raise CheckpointError(_why_no_run(folder))
     findings = list(_of_results(folder / RESULTS)) if is_benchmark else []
@@ -53,7 +54,7 @@ def _of_results(file: Path) -> Iterator[Finding]:
     results = list(read_results(file))
     for run in results:
         if run.status == "failed":
-            advice = "Mend that, and run the benchmark again."
+            advice = "Mend that, and run the benchmark again with --retry."
             yield Finding("problem", "run-failed", f"{run} failed: {run.error}", advice)
     if left := sum(run.status == "unfinished" for run in results):
         seen = f"Of {plural(len(results), 'run')}, {left} unfinished."
@@ -74,6 +75,8 @@ def _why_no_run(folder: Path) -> str:
         return f"There is no {folder}. Give a run folder, or a folder of runs."
     if is_run(folder.parent) or (folder.parent / RESULTS).is_file():
         return f"{folder} is only a part. Give the whole folder, {folder.parent}."
+    if (folder / MANIFEST).is_file() and (folder / RESULTS).is_file():
+        return f"{folder} is a packed model, which has no metrics. Give the run that it came from."
     if (folder / MANIFEST).is_file():
         return f"{folder} is a checkpoint, which has no metrics. Train with a run folder."
     return f"{folder} holds no run. Give a folder that `rlkit train` or `rlkit benchmark` wrote."

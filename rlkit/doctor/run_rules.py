@@ -37,8 +37,21 @@ def missing_rows(run: History) -> Findings:
         yield Finding("info" if run.rows else "problem", "torn-metrics", seen, "End it with one.")
 
 
+def ended_by_error(run: History) -> Findings:
+    if run.failure is None:
+        return
+    step, kind, message = run.failure
+    seen = f"{kind} ended it at step {step:,}: {message}"
+    if _has_diverged(run):
+        settings = _lower_lr(run) + _scaled_obs(run)
+        yield Finding("problem", "not-finite", seen, "Take smaller steps:", settings, step)
+    else:
+        advice = "Mend that. `rlkit resume` then goes on from the checkpoint."
+        yield Finding("problem", "run-failed", seen, advice, step=step)
+
+
 def not_finite(run: History) -> Findings:
-    for row in run.rows:
+    for row in () if _has_diverged(run) else run.rows:  # that is reported already
         bad = [
             k for k, v in row.items() if v is None or (type(v) is float and not math.isfinite(v))
         ]
@@ -279,14 +292,18 @@ def summary(run: History) -> Findings:
     if run.is_well is False and run.steps >= _PATIENCE and not run.has_fallen:
         yield Finding("info", "no-progress", "The return has not clearly risen.", step=run.steps)
     done, target = (run.progress.get(key, 0) for key in ("steps", "target_steps"))
-    if (done := max(done, run.steps)) < target:
-        seen = f"It is at step {done:,} of {target:,}: still going, stopped, or ended by an error."
-        advice = "If it has ended, `rlkit resume` goes on, or shows the error again."
+    done = max(done, run.steps)
+    if reason := run.progress.get("stop_reason"):
+        yield Finding("info", "stopped-early", f"It stopped early: {reason}.", step=done)
+    elif done < target and run.failure is None:
+        seen = f"It is at step {done:,} of {target:,}: still going, stopped or killed."
+        advice = "If it has ended, `rlkit resume` goes on."
         yield Finding("info", "unfinished", seen, advice, step=done)
 
 
 RULES: tuple[Callable[[History], Findings], ...] = (
     missing_rows,
+    ended_by_error,
     not_finite,
     no_updates,
     kl_spike,
@@ -305,6 +322,13 @@ RULES: tuple[Callable[[History], Findings], ...] = (
 
 def _unless_well(run: History) -> Level:
     return "info" if run.is_well else "problem"
+
+
+def _has_diverged(run: History) -> bool:
+    """Whether its own networks ended it. A reward module's or a scheduler's have other cures."""
+    if run.failure is None or run.failure.kind != "TrainingError":
+        return False
+    return run.failure.message.startswith(("The gradient is", "The policy's output"))
 
 
 def _never_rewarded(run: History) -> bool:

@@ -17,6 +17,7 @@ from rlkit.run import disk
 from rlkit.run.checkpoint import is_data_file, write_checkpoint
 from rlkit.run.disk import PathLike
 from rlkit.run.documents import read_object, render, to_document
+from rlkit.run.error_file import ERROR, write_error
 from rlkit.run.manifest import MANIFEST, check_version, read_manifest, saved_id
 from rlkit.run.metrics_file import METRICS, append_row, drop_rows_after, read_metrics
 
@@ -95,7 +96,15 @@ class RunFolder:
                 with self._disk_errors():
                     drop_rows_after(self.path / METRICS, steps)
                 self._may_have_stale_rows = False
+            with self._disk_errors():
+                (self.path / ERROR).unlink(missing_ok=True)
             yield
+
+    def record_error(self, steps: int, error: Exception) -> None:
+        """Inside `writing`: keeps what ended that call, until the next. A full disk may not."""
+        if self.has_saved:
+            with suppress(OSError, CheckpointError):
+                write_error(self.path, steps, error)
 
     def log(self, row: Mapping[str, Any]) -> None:
         """Appends a row, which must have "steps", to metrics.jsonl."""
@@ -126,7 +135,7 @@ class RunFolder:
             target = self.path / _PREVIOUS / str(max(taken, default=0) + 1)
             target.mkdir(parents=True)
             self._write_config(target)
-            for name in (BEST, METRICS, _CHECKPOINT, LOGS):
+            for name in (BEST, ERROR, METRICS, _CHECKPOINT, LOGS):
                 with suppress(FileNotFoundError):
                     (self.path / name).rename(target / name)
             self._checkpoint_id, self._may_have_stale_rows = None, False
@@ -142,7 +151,8 @@ class RunFolder:
         with self._held(), self._disk_errors():
             for name in (_CHECKPOINT, BEST, LOGS):
                 shutil.rmtree(self.path / name, ignore_errors=True)
-            (self.path / METRICS).unlink(missing_ok=True)
+            for name in (ERROR, METRICS):
+                (self.path / name).unlink(missing_ok=True)
             self._checkpoint_id = None
 
     @contextmanager
@@ -226,6 +236,12 @@ def find_checkpoint(path: PathLike) -> Path:
             raise CheckpointError(
                 f"{folder} is a folder of runs. Give one of them, such as {folder / runs[-1]}."
             )
+        if "benchmark.json" in names:
+            run = next(iter(sorted(folder.glob("runs/*/*/*/"))), folder / "runs/METHOD/TASK/SEED")
+            raise CheckpointError(
+                f"{folder} is a benchmark, which `rlkit benchmark` resumes. Give one of its runs, "
+                f"such as {run}."
+            )
         read_manifest(folder)  # raises the error that says what is there instead
     return folder
 
@@ -265,7 +281,7 @@ def _check_vacant(folder: Path) -> None:
         )
     leftovers = {_LOCK}
     if _read_config(folder):
-        leftovers |= {_CONFIG, METRICS, LOGS}
+        leftovers |= {_CONFIG, ERROR, METRICS, LOGS}
         if all(map(is_data_file, disk.names_in(folder / _CHECKPOINT))):
             leftovers.add(_CHECKPOINT)
     names = disk.names_in(folder)

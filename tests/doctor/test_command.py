@@ -41,6 +41,7 @@ def test_a_folder_without_runs_does_not_hide_the_env_of_its_name(cli):
         ("runs/missing", "Nor is there a run folder"),
         ("./missing", "There is no"),
         (".", "holds no run"),
+        ("hub:ppo/CartPole-v1", "is a model, which has no metrics"),
         ("CartPole-v1 --set lr=1", "no agent is built here"),
         ("CartPole-v1 --set env_kwargs.colour=1", "colour"),
         ("--set env_kwargs.g=1", "is for an env"),

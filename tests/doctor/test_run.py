@@ -10,10 +10,11 @@ import numpy as np
 import pytest
 
 from rlkit.agent import DQN, PPO, SAC, saving
-from rlkit.common.errors import CheckpointError
+from rlkit.common.errors import CheckpointError, EnvError, TrainingError
 from rlkit.doctor import check_run
 from rlkit.evaluation.results import Results, Run
 from rlkit.evaluation.results_file import write_results
+from rlkit.hub.loading import locate
 from rlkit.run import read_metrics
 from rlkit.run.folder import RunFolder
 from tests.doctor.support import build, codes, the
@@ -240,3 +241,52 @@ def test_the_command_exits_with_0_or_1_and_prints_the_flags(sound, broken, cli):
     assert json.loads(data.out) == check_run(broken).to_json()
     refused = cli("doctor --set env_kwargs.g=1", sound)
     assert (refused.status, "is for an env" in refused.err) == (2, True)
+
+
+def test_a_run_that_diverged_is_a_problem_with_a_cure(tmp_path):
+    agent = PPO("CartPole-v1", lr=1e30, num_envs=2, num_steps=16, run_dir=tmp_path)
+    with pytest.raises(TrainingError) as error:
+        agent.train(1_000)
+    diagnosis = check_run(tmp_path)
+    finding = the(diagnosis, "not-finite")
+    assert (finding.level, finding.step) == ("problem", agent.steps)
+    assert str(error.value) in finding.seen
+    assert "lr=0.0003" in diagnosis.settings
+    assert "unfinished" not in {finding.code for finding in diagnosis.findings}
+    agent.reset()
+    assert "not-finite" in codes(check_run(tmp_path / "previous" / "1"))
+    assert check_run(tmp_path).ok
+
+
+def test_an_error_is_a_problem_until_the_run_goes_on(tmp_path):
+    faults = [OSError("the cable is loose")]
+
+    def fail(reward):
+        if env.unwrapped.episode == 5 and faults:
+            raise faults.pop()
+        return reward
+
+    env = gym.wrappers.TransformReward(Counter(2), fail)
+    agent = PPO(env, num_steps=8, run_dir=tmp_path)
+    with pytest.raises(EnvError):
+        agent.train(32)
+    assert "the cable is loose" in the(check_run(tmp_path), "run-failed").seen
+    record = (tmp_path / "error.json").read_bytes()
+    (tmp_path / "error.json").write_bytes(record[:-9])
+    with pytest.raises(CheckpointError, match=r"error.json is damaged"):
+        check_run(tmp_path)
+    agent.train(32)
+    assert "run-failed" not in codes(check_run(tmp_path))
+
+
+def test_a_run_that_stopped_early_is_not_called_unfinished(tmp_path):
+    logger = {"early_stopping": {"threshold": 1}}
+    PPO("CartPole-v1", eval_every=100, logger=logger, run_dir=tmp_path).train(1_000)
+    diagnosis = check_run(tmp_path)
+    assert [finding.code for finding in diagnosis.findings] == ["trained", "stopped-early"]
+    assert "threshold of 1" in the(diagnosis, "stopped-early").seen
+
+
+def test_a_packed_model_is_not_taken_for_a_healthy_benchmark():
+    with pytest.raises(CheckpointError, match="is a packed model"):
+        check_run(locate("hub:ppo/CartPole-v1"))
