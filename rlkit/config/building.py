@@ -75,4 +75,15 @@ def _over(recipe: Recipe, settings: list[Setting]) -> list[Setting]:
             table.pop(rest[0], None)
         if slot == "backbone" and rest in (["name"], ["layers"]):  # it brings its own defaults
             table = {key: value for key, value in table.items() if key not in ("encoder", "policy")}
-    return merge([Setting(key, value, origin) for key, value in leaves(table)], settings)
+    base = [Setting(key, value, origin) for key, value in leaves(table)]
+    merged = merge(base, settings)
+    return _kept_capacity(base, merged) + merged
+
+
+def _kept_capacity(base: list[Setting], merged: list[Setting]) -> list[Setting]:
+    """The recipe's capacity holds for another kind of replay too, so that only the kind differs."""
+    given = {setting.key: setting.value for setting in merged}
+    found = registry.matches("storage", str(given.get(("storage", "name"))))
+    kept = [s for s in base if s.key == ("storage", "capacity") and s.key not in given]
+    fits = kept and len(found) == 1 and "capacity" in declared_options(found[0].load().__init__)[0]
+    return kept if fits else []
