@@ -146,7 +146,11 @@ def _extend(axis: Axis, kind: str, entry: Setting) -> None:
     else:
         for member in entry.value if isinstance(entry.value, list) else [entry.value]:
             if not (callable(member) or (isinstance(member, str) and member.strip())):
-                raise ConfigError(f"{kind} must be a list of names, but has {member!r:.80}.")
+                maker = "classes" if kind == "agents" else "functions that make an env"
+                raise ConfigError(
+                    f"{kind} must be a list of names, or in Python of {maker}, but has "
+                    f"{member!r:.80}."
+                )
             name = member.strip() if isinstance(member, str) else label(member)
             if name in axis:
                 raise ConfigError(f"{kind} has {name} twice. Remove one, or give each a name.")

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from rlkit.benchmark.design import MAX_RUNS, Design
+from rlkit.benchmark.pool import packed
 from rlkit.benchmark.trial import Trial, is_object
 from rlkit.common.errors import ConfigError, RlkitError
 from rlkit.common.options import declared_options
@@ -34,8 +35,12 @@ class Cell:
     trial: Trial
     settings: list[Setting]
 
-    def check(self) -> None:
-        """Builds the agent, so that a mistake shows before anything has run."""
+    def check(self, plays: bool) -> None:
+        """Builds the agent, so that a mistake shows before anything has run.
+
+        If it `plays`, one episode shows whether the env reports what the metric needs.
+        """
+        packed(self.trial.run)
         with (
             tempfile.TemporaryDirectory() as scratch,
             traced_to(self.settings),
@@ -43,6 +48,13 @@ class Cell:
         ):
             if self.trial.steps:
                 agent.check_modules()
+            is_free = agent.backbone is None  # a language model's episode may be slow, or billed
+            needs_success = plays and is_free and self.trial.metric == "success_rate"
+            if needs_success and agent.eval(1).success_rate is None:
+                raise ConfigError(
+                    "The env reports no success. Have the last info of every episode hold "
+                    "'is_success', or score it by metric 'return'."
+                )
 
 
 def plan(design: Design) -> list[Cell]:
@@ -56,9 +68,11 @@ def plan(design: Design) -> list[Cell]:
     for agent, *point in product((design.agents or {"": []}).items(), *(a.items() for a in axes)):
         method = " ".join(name for name, _ in (agent, *point) if name)
         _check_apart([own for _, own in point])
+        if agent[0]:
+            _check_agent_kept(agent[0], [*(own for _, own in point), *design.tasks.values()])
         for task, own in design.tasks.items():
             layers = design.common, agent[1], own, design.flagged, *(own for _, own in point)
-            settings = reduce(merge, layers, [])
+            settings = reduce(merge, layers, list[Setting]())
             for setting in settings:
                 unused.pop((setting.origin, setting.identity), None)
             with blamed_on(f"{method or 'The agent'} on {task}"):
@@ -79,9 +93,11 @@ def trials(cells: Iterable[Cell], seeds: Iterable[int]) -> list[Trial]:
 
 def check(cells: Iterable[Cell]) -> None:
     faults: dict[str, list[str]] = {}
+    sound: set[str] = set()  # tasks
     for cell in cells:
         try:
-            cell.check()
+            cell.check(plays=cell.trial.task not in sound)
+            sound.add(cell.trial.task)
         except RlkitError as error:
             faults.setdefault(str(error), []).append(f"{cell.trial.method} on {cell.trial.task}")
     if faults:
@@ -110,6 +126,14 @@ def _check_apart(layers: list[list[Setting]]) -> None:
                 )
 
 
+def _check_agent_kept(agent: str, layers: list[list[Setting]]) -> None:
+    if rival := next((s for layer in layers for s in layer if s.identity == ("agent",)), None):
+        raise ConfigError(
+            f"{rival.origin}: this sets the agent of methods that are named after {agent}. Leave "
+            "out the list of agents, or this."
+        )
+
+
 def _cell(design: Design, method: str, task: str, agent: Any, settings: list[Setting]) -> Cell:
     named = {s.key[0]: s.value for s in settings if s.key in (("agent",), ("env",))}
     settings = [s for s in settings if s.key not in (("agent",), ("env",))]
@@ -121,17 +145,24 @@ def _cell(design: Design, method: str, task: str, agent: Any, settings: list[Set
             raise ConfigError(f"{setting.origin}: a benchmark sets {setting.key[0]}. {advice}.")
     objects = dict(_objects(settings))
     settings = [s for s in settings if s.key[0] not in objects]
-    cls = registry.get("agent", agent) if isinstance(agent, str) else agent
-    if not hasattr(cls, "Options") or not (isinstance(env, str) or callable(env)):
+    cls: Any = registry.get("agent", agent) if isinstance(agent, str) else agent
+    if not (callable(cls) and hasattr(cls, "Options") and hasattr(cls, "learns")):
         raise ConfigError(
-            f"A run needs an agent's name or class, and an env's id or a function that makes one, "
-            f"but got {agent!r:.80} and {env!r:.80}."
+            f"{agent!r:.80} is not an agent's name, or a subclass of rlkit's Agent. To compare "
+            "with another library, give its logs to `rlkit report`."
+        )
+    if not (isinstance(env, str) or callable(env)):
+        raise ConfigError(
+            f"{env!r:.80} is not an env's id, or a function that makes one. Each run needs envs "
+            "of its own."
         )
     if not cls.learns:  # it is only evaluated, and the budget is for the others
         settings = [s for s in settings if s.key != ("steps",)]
-    recipe = None
-    if isinstance(agent, str) and isinstance(env, str):
-        blueprint = Blueprint.of(agent, env, settings, use_recipe=design.recipes)
+    recipe, name = None, agent if isinstance(agent, str) else None
+    if name is None and (entry := registry.find("agent", cls)):
+        name = entry.qualified
+    if name and isinstance(env, str):
+        blueprint = Blueprint.of(name, env, settings, use_recipe=design.recipes)
         arguments, settings = blueprint.arguments, blueprint.settings
         recipe = str(blueprint.recipe) if blueprint.recipe else None
     else:
@@ -139,10 +170,11 @@ def _cell(design: Design, method: str, task: str, agent: Any, settings: list[Set
     steps = arguments.pop("steps", DEFAULT_STEPS if cls.learns else 0)
     if steps:
         arguments.setdefault("eval_every", max(steps // EVALUATIONS, 1))
+    arguments |= objects
     method = method or getattr(agent, "__name__", agent)
     scoring = design.episodes, design.stochastic, design.metric
     first = method, task, design.seeds[0]
-    return Cell(Trial(*first, agent, env, arguments | objects, steps, *scoring, recipe), settings)
+    return Cell(Trial(*first, agent, env, arguments, steps, *scoring, recipe), settings)
 
 
 def _objects(settings: list[Setting]) -> Iterator[tuple[str, Any]]:

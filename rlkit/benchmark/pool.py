@@ -12,6 +12,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from multiprocessing.connection import wait
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,8 @@ from typing import Any
 import cloudpickle
 import psutil
 
-from rlkit.benchmark.worker import Outcome
+from rlkit.benchmark.registered import registrations
+from rlkit.benchmark.worker import Outcome, first_call
 from rlkit.common.errors import ConfigError
 from rlkit.common.options import Count, Positive, check_value
 from rlkit.rollout.channel import Channel
@@ -65,14 +67,17 @@ class Pool:
 
     def outcomes(self, calls: Sequence[Call]) -> Generator[tuple[int, Outcome], None, None]:
         """Each call's index and outcome, as it ends. Ctrl-C and SIGTERM let training save first."""
-        waiting, idle = deque(enumerate(map(_packed, calls))), list[_Worker]()
+        waiting = deque(enumerate([packed(call.function) for call in calls]))
+        idle, adopt = list[_Worker](), registrations()
         with Interrupts() as interrupts:
             try:
                 while (waiting or self.running) and interrupts.caught is None:
                     while waiting and len(self.running) < self.jobs:
-                        index, message = waiting.popleft()
+                        index, function = waiting.popleft()
+                        if not idle:
+                            function = pickle.dumps(partial(first_call, adopt, function))
                         self.running[index] = idle.pop() if idle else _Worker(self.threads_each)
-                        self.running[index].begin(message)
+                        self.running[index].begin(pickle.dumps((function, calls[index].log)))
                     ready = wait([worker.channel.socket for worker in self.running.values()], _TICK)
                     for index, worker in list(self.running.items()):
                         outcome = worker.outcome(worker.channel.socket in ready, self.timeout)
@@ -156,9 +161,9 @@ class _Worker:
             self.process.wait()
 
 
-def _packed(call: Call) -> bytes:
+def packed(function: Callable[..., Any]) -> bytes:
     try:
-        return pickle.dumps((cloudpickle.dumps(call.function), call.log))
+        return cloudpickle.dumps(function)
     except Exception as error:
         raise ConfigError(
             f"A run's settings cannot be sent to another process: {error}. In place of the "

@@ -1,7 +1,7 @@
 """`Benchmark`: plans the runs, and runs those that its folder still lacks."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
@@ -11,9 +11,10 @@ from typing import Any, Self
 from rlkit.benchmark import planning
 from rlkit.benchmark.design import Design, from_file, from_python
 from rlkit.benchmark.folder import PLAN, BenchmarkFolder, exclusively
+from rlkit.benchmark.notes import confounds, notes
 from rlkit.benchmark.pool import Call, Pool
 from rlkit.benchmark.progress import Progress
-from rlkit.benchmark.trial import OBJECT, Metric, Trial
+from rlkit.benchmark.trial import Metric, Trial
 from rlkit.common.errors import CheckpointError, RlkitError, RlkitWarning
 from rlkit.common.version import __version__
 from rlkit.evaluation import Results, Run
@@ -73,9 +74,22 @@ class Benchmark:
         self.title, self._cells = design.title, planning.plan(design)
         self.trials = planning.trials(self._cells, design.seeds)
 
-    def check(self) -> None:
-        """Builds each method on each task, and names all that cannot be built."""
-        planning.check(self._cells)
+    def check(self, out: PathLike | None = None, *, retry: bool = False) -> None:
+        """Builds each method on each task, and names all that cannot be built.
+
+        It warns of what would make a comparison unfair. With `out`, the design must fit what that
+        folder holds, and what is finished there is not built.
+        """
+        everyone = todo = self.trials
+        if out is not None:
+            folder = BenchmarkFolder(as_path(out))
+            folder.add(self.trials)
+            everyone, todo = list(folder.trials.values()), _todo(folder, retry)
+        origins = {cell.trial.key[:2]: cell.settings for cell in self._cells}
+        cells = {trial.key[:2]: trial for trial in todo if not trial.needs_script}
+        planning.check(planning.Cell(trial, origins.get(key, [])) for key, trial in cells.items())
+        for seen, advice in confounds(everyone):
+            warnings.warn(f"{seen} {advice}", RlkitWarning, stacklevel=2)
 
     def run(
         self,
@@ -94,17 +108,14 @@ class Benchmark:
         checkpoints. `command` is kept with the results, to say how they were made.
         """
         path, pool = as_path(out), Pool(jobs, threads, timeout)
-        preview = BenchmarkFolder(path)
-        preview.add(self.trials)
-        lacking = {trial.key[:2] for trial in _todo(preview, retry)}
-        planning.check(cell for cell in self._cells if cell.trial.key[:2] in lacking)
+        self.check(path, retry=retry)
         with exclusively(path):
             folder = BenchmarkFolder(path)
             folder.add(self.trials)
             folder.title, folder.command = self.title or folder.title, command or folder.command
             folder.write_plan()
             _run(folder, _runnable(_todo(folder, retry)), pool, progress)
-            return folder.write_results(_notes(folder))
+            return _write_results(folder)
 
 
 def _todo(folder: BenchmarkFolder, retry: bool) -> list[Trial]:
@@ -114,7 +125,7 @@ def _todo(folder: BenchmarkFolder, retry: bool) -> list[Trial]:
 
 def _runnable(trials: list[Trial]) -> list[Trial]:
     """Without those read from the folder, where an object of a script has left only its name."""
-    stuck = {t.key for t in trials if OBJECT in repr((t.agent, t.env, t.arguments))}
+    stuck = {t.key for t in trials if t.needs_script}
     if stuck:
         warnings.warn(
             f"{len(stuck)} runs need objects from the script that began them, and stay "
@@ -130,14 +141,17 @@ def _run(folder: BenchmarkFolder, trials: list[Trial], pool: Pool, show: bool | 
     todo = [(trial, places[trial.key]) for trial in trials]
     calls = [Call(partial(trial.run, place), _log(place)) for trial, place in todo]
     origin = {"version": __version__} | ({"command": folder.command} if folder.command else {})
-    folder.write_results(_notes(folder))
+    _write_results(folder)
     progress = Progress(show, todo, pool)
     with progress.shown(), closing(pool.outcomes(calls)) as outcomes:
         for index, outcome in outcomes:
             trial, place = todo[index]
             run = _failed(trial, place, outcome.error) if outcome.error else outcome.value
-            folder.runs[trial.key] = replace(run, details={**run.details, **origin})
-            folder.write_results(_notes(folder))
+            details = {**run.details, **origin}
+            if before := folder.runs.get(trial.key):
+                details["first_error"] = before.details.get("first_error", before.error)
+            folder.runs[trial.key] = replace(run, details=details)
+            _write_results(folder)
             progress.ended(run)
 
 
@@ -152,24 +166,5 @@ def _failed(trial: Trial, place: Path, error: str) -> Run:
     return replace(run, status="failed", error=error)
 
 
-def _notes(folder: BenchmarkFolder) -> Iterator[str]:
-    """What a reader of the scores must know."""
-    trials: Iterable[Trial] = folder.trials.values()
-    budgets: dict[str, set[int]] = {}
-    for trial in trials:
-        what = "mean return" if trial.metric == "return" else "success rate"
-        how = "sampled" if trial.stochastic else "best"
-        yield (
-            f"A score is the {what} of a run's last policy, with its {how} actions, over "
-            f"{trial.episodes:,} episodes that its periodic evaluations did not play."
-        )
-        budgets.setdefault(trial.task, set()).add(trial.steps)
-    for trial in trials:
-        if trial.recipe:
-            yield f"Settings start from {trial.recipe}."
-    for task, steps in budgets.items():
-        if len(steps) > 1:
-            yield f"On {task}, methods train for {min(steps):,} to {max(steps):,} steps."
-    for run in folder.runs.values():
-        for warning in run.details.get("warnings", ()):
-            yield f"{run.method} on {run.task} warned: {warning}"
+def _write_results(folder: BenchmarkFolder) -> Results:
+    return folder.write_results(notes(list(folder.trials.values()), folder.runs.values()))

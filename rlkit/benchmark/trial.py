@@ -1,5 +1,7 @@
 """One run of a benchmark: trained, or resumed, and then scored."""
 
+import copy
+import inspect
 import re
 import shutil
 import time
@@ -83,6 +85,11 @@ class Trial:
         return replace(self.so_far(folder), status="done", score=float(score), details=details)
 
     @property
+    def needs_script(self) -> bool:
+        """Whether it was read from a folder, where an object has left only its name."""
+        return OBJECT in repr((self.agent, self.env, self.arguments))
+
+    @property
     def test_seed(self) -> int:
         """Other episodes than the periodic evaluations play, and the same for every method."""
         return derive_seed(self.seed, "test") % 2**31
@@ -122,19 +129,29 @@ class Trial:
 
     def _own_modules(self) -> dict[str, Any]:
         """Those given as objects. A class or a function makes one, with weights from the seed."""
-        from torch import nn
-
-        from rlkit.common.module import Module
         from rlkit.common.network import seeded
 
-        given = {k: v for k, v in self.arguments.items() if k in SLOTS and is_object(v)}
+        given = {k: v for k, v in self.arguments.items() if k in SLOTS and _has_object(v)}
         with seeded(derive_seed(self.seed, "own modules")):
-            return {
-                slot: made()
-                if callable(made) and not isinstance(made, Module | nn.Module)
-                else made
-                for slot, made in given.items()
-            }
+            return {slot: _fresh(slot, module) for slot, module in given.items()}
+
+
+def _fresh(slot: str, given: Any) -> Any:
+    """A module that no other agent has."""
+    from torch import nn
+
+    from rlkit.common.module import Module
+
+    if isinstance(given, Module | nn.Module) or not callable(given):
+        return copy.deepcopy(given)
+    try:
+        inspect.signature(given).bind()
+    except TypeError as error:
+        raise ConfigError(
+            f"The {slot} {label(given)} is called with no arguments, and is {error}. Give a "
+            f"function that makes it, such as lambda: {label(given)}(...)."
+        ) from None
+    return given()
 
 
 def _has_run(folder: Path) -> bool:
@@ -148,6 +165,11 @@ def _has_run(folder: Path) -> bool:
 def is_object(value: Any) -> bool:
     """Whether only Python can give it."""
     return not isinstance(value, None | bool | int | float | str | list | tuple | Mapping)
+
+
+def _has_object(value: Any) -> bool:
+    """Also within a list or a table, as of several loggers."""
+    return OBJECT in repr(recorded(value))
 
 
 def recorded(value: Any) -> Any:

@@ -38,6 +38,11 @@ def main(parent: int, end: int) -> None:
             channel.send(reply)
 
 
+def first_call(prepare: Callable[[], None], call: bytes) -> Any:
+    prepare()
+    return pickle.loads(call)()
+
+
 def _answer(call: bytes) -> bytes:
     try:
         function: Callable[[], Any] = pickle.loads(call)

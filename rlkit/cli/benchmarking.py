@@ -75,6 +75,7 @@ def benchmark(
     """Compare methods over tasks and seeds, and write a report."""
     from rlkit.benchmark import Benchmark
     from rlkit.benchmark.design import Design, from_file
+    from rlkit.benchmark.pool import Pool
 
     plain = {"seeds": seeds, "steps": steps, "episodes": episodes, "metric": metric, "title": title}
     flags = [
@@ -91,6 +92,9 @@ def benchmark(
         "threads": None if threads is None else number("--threads", threads, Count),
         "timeout": None if timeout is None else number("--timeout", timeout, Positive),
     }
+    Pool(**limits)  # refuses limits that contradict each other
+    kept = {"jobs": jobs, "threads": threads, "timeout": timeout}
+    how = "".join(f" --{key} {shlex.quote(text)}" for key, text in kept.items() if text)
     command = without_secrets(shlex.join(["rlkit", *sys.argv[1:]]))
     if source is not None and source.is_dir():
         if flags:
@@ -103,7 +107,7 @@ def benchmark(
         design = Design().take(from_file(source) if source else ())
         study = Benchmark._of(design.take(flags, are_flags=True))
     if dry_run:
-        study.check()
+        study.check(out, retry=retry)
         print(_listing(study))
         return
     out = out or Path("runs", "benchmark", time.strftime("%Y%m%d-%H%M%S"))
@@ -112,7 +116,9 @@ def benchmark(
         results = study.run(out, retry=retry, progress=True, command=command, **limits)
     except (KeyboardInterrupt, SystemExit) as stop:
         if (out / "benchmark.json").exists():
-            note(f"Stopped. Continue with: rlkit benchmark {typed_as(out)}")
+            note(
+                f"Stopped. Continue with: rlkit benchmark {typed_as(out)}{how}{' --retry' * retry}"
+            )
         if isinstance(stop, KeyboardInterrupt):
             raise typer.Exit(128 + signal.SIGINT) from None
         raise
@@ -152,13 +158,13 @@ def _size(study: "Benchmark") -> str:
 
 
 def _listing(study: "Benchmark") -> str:
-    cells = {trial.key[:2]: trial for trial in study.trials}
+    cells, count = {trial.key[:2]: trial for trial in study.trials}, len(study.trials)
     lines = [
         f"{trial.method} on {trial.task}: {trial.steps:,} steps"
         + (f", from {trial.recipe}" if trial.recipe else "")
         for trial in cells.values()
     ]
-    return "\n".join([*lines, f"{_size(study)}: {len(study.trials):,} runs"])
+    return "\n".join([*lines, f"{_size(study)}: {count:,} run{'s' * (count != 1)}"])
 
 
 def _conclude(results: "Results", out: Path) -> None:

@@ -1,11 +1,17 @@
 """What a file, flags or Python say is what runs, or is refused before anything does."""
 
+import threading
+import warnings
+
+import gymnasium as gym
 import numpy as np
 import pytest
+from torch import nn
 
 import rlkit
+from rlkit.agent import PPO
 from rlkit.benchmark import Benchmark
-from rlkit.common.errors import ConfigError
+from rlkit.common.errors import ConfigError, RlkitWarning
 
 CART = "CartPole-v1"
 
@@ -116,6 +122,7 @@ def test_backbones_are_an_axis_and_prompted_agents_get_no_budget():
         ("grid.lr = [0.1, 1e-1]", "lr=0.1 twice"),
         ("grid.lr = [0.1]\nset.lr = 0.2", "line 4: every run has another lr"),
         ("grid.lr = [0.1]\nvariants.a.lr = 0.2", "line 3: lr is also set by .*line 4"),
+        ("variants.a.agent = 'a2c'", "line 3: this sets the agent of methods .* after ppo"),
         ("variants = ['a']", "table of settings"),
         (f"seeds = 101\ngrid.lr = {list(range(1, 101))}", "10,100 runs"),
     ],
@@ -132,4 +139,66 @@ def test_all_that_cannot_be_built_is_named_and_nothing_is_written(tmp_path):
     lead, *lines = str(refusal.value).splitlines()
     assert lead == "Nothing was run."
     assert [line.partition(":")[0] for line in lines] == ["dqn on Pendulum-v1", f"sac on {CART}"]
+    assert not (tmp_path / "out").exists()
+
+
+class MyPPO(PPO):
+    pass
+
+
+def test_an_agent_gets_its_recipe_also_as_a_class():
+    named, given = (Benchmark([agent], CART).trials[0] for agent in ("ppo", PPO))
+    assert given.recipe is not None
+    assert (given.arguments, given.steps) == (named.arguments, named.steps)
+
+
+def test_kinds_of_replay_are_compared_at_the_recipes_capacity():
+    task, kinds = "MountainCar-v0", ["uniform", "prioritized", "hot_cold"]
+    capacity = rlkit.hub.recipe("dqn", task).arguments["storage"]["capacity"]
+    found = arguments(Benchmark("dqn", task, grid={"storage": kinds}))
+    assert [cell["storage"] for cell in found.values()] == [
+        {"name": "uniform", "capacity": capacity},
+        {"name": "prioritized", "capacity": capacity},
+        "hot_cold",  # it has no such option
+    ]
+    own = Benchmark("dqn", task, set={"storage": "prioritized", "storage.capacity": 500})
+    assert own.trials[0].arguments["storage"]["capacity"] == 500
+
+
+@pytest.mark.parametrize(
+    ("design", "message"),
+    [
+        ({"agents": ["ppo", MyPPO]}, "ppo starts from a tuned recipe, and MyPPO from its agent's"),
+        ({"agents": ["ppo", "a2c"]}, "methods train for 100,000 to 500,000 steps"),
+        (
+            {"agents": "ppo", "grid": {"env_kwargs.sutton_barto_reward": [False, True]}},
+            "scored on envs with other options",
+        ),
+    ],
+)
+def test_an_unfair_comparison_gets_a_warning_before_it_runs(design, message):
+    with pytest.warns(RlkitWarning, match=message):
+        Benchmark(tasks=CART, **design).check()
+
+
+def test_a_fair_comparison_gets_no_warning():
+    variants = {"a": {}, "b": {"env": lambda: gym.make(CART), "eval_env": CART, "wrappers": []}}
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", RlkitWarning)
+        Benchmark(["ppo", MyPPO], CART, variants=variants, recipes=False).check()
+
+
+def test_a_task_without_success_is_refused_before_it_is_trained_on():
+    with pytest.raises(
+        ConfigError, match=f"run.\nppo on {CART}: The env reports no success[^\n]*$"
+    ):
+        Benchmark("ppo", [CART, "MiniGrid-Empty-5x5-v0"], metric="success_rate").check()
+
+
+def test_an_object_that_no_run_could_use_is_refused_before_anything_is_written(tmp_path):
+    locked = nn.Linear(4, 4)
+    locked.lock = threading.Lock()
+    for encoder, message in (nn.Linear, "missing a required argument"), (locked, "cannot be sent"):
+        with pytest.raises(ConfigError, match=message):
+            Benchmark("ppo", CART, set={"encoder": encoder}).run(tmp_path / "out")
     assert not (tmp_path / "out").exists()

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import os
 import signal
@@ -18,6 +19,9 @@ from rlkit.benchmark import Benchmark
 from rlkit.benchmark.folder import exclusively
 from rlkit.common.errors import CheckpointError, ConfigError, RlkitWarning
 from rlkit.evaluation import read_results
+from rlkit.run import BestCheckpoint, Logger
+from rlkit.xploit.encoder import MlpEncoder
+from rlkit.xploit.storage import PrioritizedReplay
 
 CART = "CartPole-v1"
 SMALL = {"num_envs": 2, "num_steps": 16, "num_epochs": 1, "eval_every": 64, "save_every": 64}
@@ -116,13 +120,72 @@ def test_own_modules_get_weights_from_the_seed_and_a_failed_run_is_kept_and_retr
     assert outcomes(benchmark.run(out)) == outcomes(results)
     with pytest.warns(RlkitWarning, match="2 runs need objects from the script"):
         assert outcomes(Benchmark.from_folder(out).run(out, retry=True)) == outcomes(results)
-    assert {run.status for run in benchmark.run(out, retry=True, jobs=1)} == {"done"}
+    mended = benchmark.run(out, retry=True, jobs=1)
+    assert {run.status for run in mended} == {"done"}
+    assert sum("tried again" in note and "cable is loose" in note for note in mended.notes) == 2
     first, second, again = (
         next(rlkit.load(out / "runs/ppo-mine" / place, encoder=encoder()).encoder.parameters())
         for place in ("steady/1", "steady/2", "flaky/1")
     )
     assert torch.equal(first, again)
     assert not torch.equal(first, second)
+
+
+def test_what_a_script_registers_reaches_the_runs(tmp_path, monkeypatch):
+    class Short(gym.envs.classic_control.CartPoleEnv):
+        pass
+
+    class Own(MlpEncoder):
+        pass
+
+    spec = gym.envs.registration.EnvSpec("Short-v0", Short, max_episode_steps=3)
+    monkeypatch.setitem(gym.registry, spec.id, spec)
+    rlkit.registry.entries("encoder")
+    monkeypatch.setattr(rlkit.registry, "_entries", list(rlkit.registry._entries))
+    rlkit.registry.add("encoder", "own", Own)
+    tasks = {"Short-v0": {}, "made": lambda: gym.make("Short-v0")}
+    results = small(tasks, grid={"encoder": ["own"]}).run(tmp_path, jobs=1)
+    assert [(run.error, run.score, run.config["encoder"]) for run in results] == [
+        (None, 3, "own")
+    ] * 2
+
+
+def test_a_module_given_as_an_object_serves_every_task_and_stays_new(tmp_path):
+    replay, usual = PrioritizedReplay(alpha=0.7), {"steps": 32, "seeds": 1, "episodes": 1}
+    tasks = {CART: {}, "Acrobot-v1": {}}
+    benchmark = Benchmark("dqn", tasks, set={"storage": replay, "eval_every": None}, **usual)
+    results = benchmark.run(tmp_path, jobs=1)
+    assert [(run.error, run.config["storage.alpha"]) for run in results] == [(None, 0.7)] * 2
+    assert rlkit.agent.DQN("MountainCar-v0", storage=replay).storage is replay
+
+
+def test_a_run_with_an_own_logger_among_others_resumes(tmp_path):
+    class Faulty(Logger):
+        def on_log(self, agent, metrics):
+            if agent.steps == 128 and not (tmp_path / "mended").exists():
+                raise OSError("no room")
+
+    (trial,) = small(variants={"a": {"logger": [Faulty(), BestCheckpoint()]}}).trials
+    with pytest.raises(OSError, match="no room"):
+        trial.run(tmp_path / "run")
+    (tmp_path / "mended").touch()
+    assert trial.run(tmp_path / "run").details["steps"] == 128
+
+
+def test_a_folder_whose_env_cannot_be_made_here_is_left_as_it_is(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        spec = dataclasses.replace(gym.spec(CART), id="Elsewhere-v0")
+        patch.setitem(gym.registry, spec.id, spec)
+        small("Elsewhere-v0").run(tmp_path, timeout=0.01)
+    before = (tmp_path / "results.jsonl").read_bytes()
+    with pytest.raises(ConfigError, match=r"Nothing was run.\n.*no env called 'Elsewhere-v0'"):
+        Benchmark.from_folder(tmp_path).run(tmp_path, retry=True)
+    assert (tmp_path / "results.jsonl").read_bytes() == before
+
+
+def test_a_benchmark_given_for_a_run_names_one_of_its_runs(finished):
+    with pytest.raises(CheckpointError, match=rf"is a benchmark.*ppo-lr=0.001/{CART}/1\."):
+        rlkit.load(finished[0])
 
 
 GATED = """
@@ -158,6 +221,7 @@ def test_a_stopped_benchmark_resumes_to_the_same_networks(tmp_path, stop):
     (tmp_path / "closed").touch()
     command = [sys.executable, "-m", "rlkit", "benchmark"]
     flags = "--agent ppo --task gated:Gated-v0 --steps 128 --seeds 1 --episodes 2 --out b".split()  # noqa: SIM905
+    flags += ["--jobs", "1"]
     flags += [f"--set={key}={value}" for key, value in (SMALL | {"eval_every": "none"}).items()]
     process = subprocess.Popen([*command, *flags], cwd=tmp_path, stderr=subprocess.PIPE, text=True)
     while not (tmp_path / "waiting").exists():
@@ -174,7 +238,7 @@ def test_a_stopped_benchmark_resumes_to_the_same_networks(tmp_path, stop):
     if stop == signal.SIGINT:
         assert (process.returncode, said.splitlines()[-1]) == (
             130,
-            "Stopped. Continue with: rlkit benchmark b",
+            "Stopped. Continue with: rlkit benchmark b --jobs 1",
         )
     else:
         assert [run.status for run in read_results(tmp_path / "b/results.jsonl")] == ["unfinished"]

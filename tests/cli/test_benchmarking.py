@@ -56,6 +56,8 @@ def test_flags_beat_the_file(cli):
         ("b.toml --variant lr=0.1", "give it a name first"),
         ("b.toml --set storage=hot_cold", "--set storage=hot_cold: every run has another storage"),
         ("b.toml --set gama=0.9", "and 3 more: --set gama=0.9: DQN has no option 'gama'"),
+        ("b.toml --dry-run --jobs 4 --threads 2", "4 jobs need a thread each"),
+        ("b.toml --dry-run --out .", "holds other files"),
         ("b.toml --jobs 0", "--jobs must be"),
         ("b.toml --task CartPole-v1,CartPole-v1", "twice"),
         ("missing.toml", "cannot be read"),
