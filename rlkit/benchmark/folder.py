@@ -52,6 +52,8 @@ class BenchmarkFolder:
                     f"{self.path} has runs of {old.method} on {old.task} with {difference}. "
                     "Choose another folder, or give the new settings a variant's name."
                 )
+            if difference:  # a failure was that of the old settings
+                self.runs.pop(key, None)
             self.trials[key] = rival
         self.trials |= {trial.key: trial for trial in trials}
 

@@ -13,6 +13,7 @@ from rlkit.run import disk
 from rlkit.run.documents import from_document, parse_object, to_document
 
 Row = dict[str, Any]
+_KEYS = "$case"  # in the file, which of a row's keys are its case's
 
 
 def run_jobs(
@@ -32,7 +33,7 @@ def run_jobs(
     path, pool, cases = disk.as_path(file), Pool(jobs, threads, timeout), list(cases)
     keys = [from_document(to_document(case, "a case")) for case in cases]
     with exclusively(path.parent, f".{path.name}.lock"):
-        rows, failures = read_rows(path), []
+        rows, failures = _stored(path), []
         todo = [n for n, key in enumerate(keys) if not _find(rows, key) and key not in keys[:n]]
         calls = [Call(partial(_row, function, cases[n])) for n in todo]
         for index, outcome in pool.outcomes(calls):
@@ -46,11 +47,19 @@ def run_jobs(
     if failures:
         lead = f"{len(failures)} of {len(todo)} runs failed. The others are in {path}."
         raise TrainingError("\n".join([lead, *failures]))
-    return [_find(rows, key) or {} for key in keys]
+    return [_bare(_find(rows, key) or {}) for key in keys]
 
 
-def read_rows(path: Path) -> list[Row]:
+def read_rows(file: disk.PathLike) -> list[Row]:
     """All that `run_jobs` has kept in the file."""
+    return [_bare(row) for row in _stored(disk.as_path(file))]
+
+
+def _bare(row: Row) -> Row:
+    return {name: value for name, value in row.items() if name != _KEYS}
+
+
+def _stored(path: Path) -> list[Row]:
     rows = []
     with disk.disk_errors(f"read {path}"):
         lines = path.read_bytes().splitlines() if path.exists() else []
@@ -63,7 +72,9 @@ def read_rows(path: Path) -> list[Row]:
 
 
 def _find(rows: list[Row], key: Row) -> Row | None:
-    return next((row for row in rows if key.items() <= row.items()), None)
+    """A row that does not say which keys are its case's serves any case that it holds."""
+    fitting = (row for row in rows if row.get(_KEYS, sorted(key)) == sorted(key))
+    return next((row for row in fitting if key.items() <= row.items()), None)
 
 
 def _row(function: Callable[..., Mapping[str, Any]], case: Mapping[str, Any]) -> Row:
@@ -73,4 +84,4 @@ def _row(function: Callable[..., Mapping[str, Any]], case: Mapping[str, Any]) ->
     key, row = (from_document(to_document(x, "the result")) for x in (case, {**case, **found}))
     if changed := [name for name in key if key[name] != row[name]]:
         raise ConfigError(f"The result has another {changed[0]} than its case. Rename that key.")
-    return row
+    return row | {_KEYS: sorted(key)}

@@ -5,6 +5,7 @@ from typing import Any
 
 from rlkit.benchmark.trial import Trial, recorded
 from rlkit.evaluation import Run
+from rlkit.evaluation.results import CAUTION
 
 
 def notes(trials: list[Trial], runs: Iterable[Run]) -> Iterator[str]:
@@ -13,12 +14,12 @@ def notes(trials: list[Trial], runs: Iterable[Run]) -> Iterator[str]:
         how = "sampled" if trial.stochastic else "best"
         yield (
             f"A score is the {what} of a run's last policy, with its {how} actions, over "
-            f"{trial.episodes:,} episodes that its periodic evaluations did not play."
+            f"{trial.episodes:,} episodes, with other seeds than its periodic evaluations."
         )
     for trial in trials:
         if trial.recipe:
             yield f"Settings start from {trial.recipe}."
-    yield from (seen for seen, _ in confounds(trials))
+    yield from (CAUTION + seen for seen, _ in confounds(trials))
     for run in runs:
         if run.status == "done" and (error := run.details.get("first_error")):
             yield f"{run} finished only when it was tried again. It had failed: {error}"

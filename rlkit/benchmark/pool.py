@@ -23,6 +23,7 @@ import psutil
 from rlkit.benchmark.registered import registrations
 from rlkit.benchmark.worker import Outcome, first_call
 from rlkit.common.errors import ConfigError
+from rlkit.common.machine import usable_cores
 from rlkit.common.options import Count, Positive, check_value
 from rlkit.rollout.channel import Channel
 from rlkit.run.interrupts import Interrupts
@@ -56,7 +57,7 @@ class Pool:
         jobs = check_value("jobs", jobs, Count | None)
         threads = check_value("threads", threads, Count | None)
         self.timeout: float | None = check_value("timeout", timeout, Positive | None)
-        self.jobs: int = jobs or threads or _cpus()
+        self.jobs: int = jobs or threads or usable_cores()
         if threads is not None and threads < self.jobs:
             raise ConfigError(
                 f"{self.jobs} jobs need a thread each, but threads is {threads}. Raise that, or "
@@ -169,9 +170,3 @@ def packed(function: Callable[..., Any]) -> bytes:
             f"A run's settings cannot be sent to another process: {error}. In place of the "
             "object, give a function that makes it."
         ) from error
-
-
-def _cpus() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1

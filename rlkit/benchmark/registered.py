@@ -8,10 +8,9 @@ from typing import Any
 
 import cloudpickle
 
+from rlkit.env.portable_ids import packed_ids, register_ids
 from rlkit.plugin import registry
 from rlkit.plugin.catalog import PROGRAM
-from rlkit.rollout.pool import _specs
-from rlkit.rollout.worker import _register
 
 
 def registrations() -> Callable[[], None]:
@@ -22,11 +21,11 @@ def registrations() -> Callable[[], None]:
             if entry.plugin == PROGRAM:
                 with suppress(Exception):  # it matters only to a run that uses it, and names it
                     entries.append(cloudpickle.dumps(entry))
-    return partial(_adopt, _specs(), entries)
+    return partial(_adopt, packed_ids(), entries)
 
 
 def _adopt(specs: Any, entries: list[bytes]) -> None:
-    _register(specs)
+    register_ids(specs)
     for pickled in entries:
         with suppress(Exception):
             entry = pickle.loads(pickled)

@@ -6,7 +6,8 @@ import re
 import shutil
 import time
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -65,8 +66,7 @@ class Trial:
 
     def run(self, folder: Path) -> Run:
         """Goes on from the checkpoint in `folder`, if there is one."""
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("default", RlkitWarning)
+        with _noting_warnings() as noted:
             began, start = time.process_time(), self._resume if _has_run(folder) else self.build
             with start(folder) as agent:
                 if self.steps and not agent.stop_reason:
@@ -80,7 +80,7 @@ class Trial:
         details |= {"episodes": self.episodes, "test_seed": self.test_seed}
         details |= {"return": result.mean_return, "success_rate": result.success_rate}
         details |= {"usage": dict(result.usage), "cpu_seconds": time.process_time() - began}
-        details["warnings"] = [str(w.message) for w in caught if w.category is RlkitWarning]
+        details["warnings"] = noted
         details = {key: value for key, value in details.items() if value not in (None, {}, [])}
         return replace(self.so_far(folder), status="done", score=float(score), details=details)
 
@@ -134,6 +134,23 @@ class Trial:
         given = {k: v for k, v in self.arguments.items() if k in SLOTS and _has_object(v)}
         with seeded(derive_seed(self.seed, "own modules")):
             return {slot: _fresh(slot, module) for slot, module in given.items()}
+
+
+@contextmanager
+def _noting_warnings() -> Iterator[list[str]]:
+    """Shows every warning as usual, and keeps rlkit's own for the results."""
+    noted: list[str] = []
+    usual = warnings.showwarning
+
+    def show(message: Warning | str, category: type[Warning], *where: Any, **how: Any) -> None:
+        if issubclass(category, RlkitWarning):
+            noted.append(str(message))
+        usual(message, category, *where, **how)
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("default", RlkitWarning)
+        warnings.showwarning = show
+        yield noted
 
 
 def _fresh(slot: str, given: Any) -> Any:

@@ -7,8 +7,8 @@ import numpy as np
 from rlkit.common.actions import ActionCodec
 from rlkit.common.codec import Codec
 from rlkit.common.leaf import Leaf
+from rlkit.common.machine import workers_for
 from rlkit.doctor.findings import Finding, Level, number, plural
-from rlkit.doctor.machine import workers_for
 from rlkit.doctor.playing import Play
 from rlkit.env import EnvSource
 from rlkit.env.masks import MASK

@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from rlkit.common.machine import workers_for
 from rlkit.doctor.env_rules import SLOW_STEP, TIME_LIMIT
 from rlkit.doctor.findings import Finding, Level, number, plural
 from rlkit.doctor.history import History
-from rlkit.doctor.machine import workers_for
 
 _KL = 0.3
 _ENTROPY_SHARE = 0.02  # of a uniform policy's

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from rlkit.common.errors import RlkitError
+from rlkit.common.machine import usable_cores
 from rlkit.doctor.findings import Finding, plural
-from rlkit.doctor.machine import usable_cores
 
 _WIDTH = 3
 

@@ -11,6 +11,7 @@ import numpy as np
 from rlkit.common.errors import ConfigError, suggest
 
 Status: TypeAlias = Literal["done", "failed", "unfinished"]
+CAUTION = "Caution: "  # starts a note that a verdict repeats
 
 
 @dataclass(frozen=True)

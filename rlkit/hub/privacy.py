@@ -7,14 +7,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from rlkit.common.errors import ConfigError, RlkitWarning
+from rlkit.common.secrecy import is_secret
 from rlkit.hub.settings import nodes
 
-_SECRET_NAME = (
-    r"(?:api_?key|(?:access|secret|private|license)_key|token|secret|password|passwd|"
-    r"credentials?|auth|authorization|cookie)"
-)
-_SECRET_KEY = re.compile(rf"(?:^|[._-]){_SECRET_NAME}$", re.I)
-_SECRET = re.compile(rf"(?<![a-z]){_SECRET_NAME}[\"']?=\S|://[^/\s]*@|[?&]key=", re.I)
 _PATH = re.compile(r"""(?:^|[\s="',])(?:~\w*/|\.\./|/[\w.]|[A-Za-z]:[\\/](?!/)|file:/|\\\\\w)""")
 
 
@@ -56,7 +51,7 @@ def _private(tree: Any) -> Iterator[tuple[str, str]]:
     for where, value in nodes(tree):
         if not isinstance(value, str) or not value:
             continue
-        if _SECRET_KEY.search(where) or _SECRET.search(value):
+        if is_secret(where, value):
             yield where, "a secret"
         elif _PATH.search(value):
             yield where, "a path on this machine"

@@ -8,6 +8,7 @@ import numpy as np
 
 from rlkit.evaluation import Estimate
 from rlkit.evaluation.bootstrap import ENOUGH_RUNS
+from rlkit.evaluation.results import CAUTION
 from rlkit.report.findings import CLAIMS, Finding, Outcome
 from rlkit.report.permutation import concordance
 from rlkit.report.study import Measure, Study, curves_of
@@ -63,6 +64,7 @@ def word(study: Study, findings: list[Finding]) -> Verdict:
         for measure in study.measures
     ]
     cautions = [
+        *(note.removeprefix(CAUTION) for note in study.results.notes if note.startswith(CAUTION)),
         *_unlike_scores(study),
         *_dependent_runs(study, findings),
         *_missing_runs(study, findings),

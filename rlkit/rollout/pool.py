@@ -3,16 +3,13 @@
 import os
 import pickle
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import replace
 from typing import Any, ClassVar
 
 import cloudpickle
-import gymnasium as gym
 
 from rlkit.common.errors import CheckpointError, ConfigError, EnvError, RlkitError
 from rlkit.env import EnvSource
-from rlkit.env.makers import portable
+from rlkit.env.portable_ids import packed_ids
 from rlkit.rollout.base import warn
 from rlkit.rollout.processes import Worker, gather, stop
 from rlkit.rollout.reader import Reader, mask_comes_and_goes
@@ -60,7 +57,7 @@ class WorkerPool(EnvGroup):
     def __init__(self, source: EnvSource, num_workers: int, timeout: float) -> None:
         makers = _pickled_makers(source, "use num_workers=0")
         spaces = source.observation_space, source.action_space
-        self._job = Job(makers, _specs(), *spaces, source.num_envs, self.apart)
+        self._job = Job(makers, packed_ids(), *spaces, source.num_envs, self.apart)
         if source.maker is None:
             warn(
                 f"Workers run new copies of {source.name}. The object that you passed is not "
@@ -162,16 +159,3 @@ def _pickled_makers(source: EnvSource, otherwise: str) -> bytes:
             f"{source.name} cannot be sent to a worker: {error}. Create such objects inside the "
             f"function that makes the env, or {otherwise}."
         ) from error
-
-
-def _specs() -> list[tuple[bytes, bytes | None]]:
-    """The ids registered in this process, for a function that calls `gym.make` in a worker."""
-    specs = []
-    for spec in gym.registry.values():
-        with suppress(Exception):  # an id that cannot be sent matters only if it is used
-            entry_point = portable(spec).entry_point
-            deferred = cloudpickle.dumps(entry_point) if callable(entry_point) else None
-            named = None if deferred else entry_point
-            bare = replace(spec, entry_point=named, vector_entry_point=None)
-            specs.append((cloudpickle.dumps(bare), deferred))
-    return specs

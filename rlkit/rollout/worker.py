@@ -7,15 +7,14 @@ import socket
 import threading
 import time
 import traceback
-import warnings
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from typing import Any
 
 import gymnasium as gym
 
 from rlkit.common.errors import EnvError, RlkitError
+from rlkit.env.portable_ids import register_ids
 from rlkit.env.source import check_spaces
 from rlkit.rollout.channel import Channel
 from rlkit.rollout.reader import Reader
@@ -52,7 +51,7 @@ class _Servant:
         self._steppers: list[tuple[slice, SerialStepper]] = []  # each with its rows among ours
 
     def open(self, job: Job, rows: slice) -> None:
-        _register(job.specs)
+        register_ids(job.specs)
         envs: list[gym.Env] = []
         for maker in pickle.loads(job.makers)[rows]:
             maker.several(len(envs) + 1, envs)
@@ -162,18 +161,3 @@ def _follow(parent: int) -> None:
         time.sleep(0.25)
     time.sleep(GRACE)
     os.killpg(os.getpid(), signal.SIGKILL)
-
-
-def _register(specs: list[tuple[bytes, bytes | None]]) -> None:
-    """Adds the parent's ids. Their entry points are unpickled only if used: one may need torch."""
-    warnings.filterwarnings("ignore", message=".*Overriding environment")
-    for pickled, entry_point in specs:
-        with suppress(Exception):  # if the id is needed after all, making it names it
-            spec = pickle.loads(pickled)
-            if entry_point is not None:
-                spec = replace(spec, entry_point=partial(_create, entry_point))
-            gym.registry[spec.id] = spec
-
-
-def _create(entry_point: bytes, /, **kwargs: Any) -> Any:
-    return pickle.loads(entry_point)(**kwargs)

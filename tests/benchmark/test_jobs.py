@@ -58,3 +58,10 @@ def test_a_damaged_file_is_named_and_left_alone(tmp_path):
     with pytest.raises(DataError, match="Line 2"):
         run_jobs(dict, [{"x": 2}], file)
     assert file.read_text() == '{"x": 1}\n{"x": \n'
+
+
+def test_a_case_does_not_get_the_row_of_a_larger_one(tmp_path):
+    file = str(tmp_path / "rows.jsonl")
+    for case in ({"seed": 1, "lr": 0.1}, {"seed": 1}):
+        run_jobs(lambda seed, lr=0.5: {"used": lr}, [case], file)
+    assert [row["used"] for row in read_rows(file)] == [0.1, 0.5]

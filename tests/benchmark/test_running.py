@@ -254,3 +254,20 @@ def test_a_stopped_benchmark_resumes_to_the_same_networks(tmp_path, stop):
     unbroken.train(128)
     resumed = rlkit.load(tmp_path / "b/runs/ppo/gated-Gated-v0/1").state_dict()
     assert all(torch.equal(resumed[name], x) for name, x in unbroken.state_dict().items())
+
+
+def test_new_settings_replace_a_run_that_failed_before_it_began(tmp_path):
+    (run,) = small().run(tmp_path, timeout=0.01)
+    assert run.status == "failed"
+    stale = small(set=SMALL | {"lr": "Linear(1e-3, 0, steps=8)"})
+    results = stale.run(tmp_path)
+    assert [run.status for run in results] == ["done"]
+    assert any("teach nothing" in note for note in results.notes)
+    assert "teach nothing" in (tmp_path / "runs/ppo" / CART / "1.log").read_text()
+
+
+def test_a_run_that_an_error_ended_is_read_as_failed(tmp_path):
+    with pytest.raises(ZeroDivisionError):
+        PPO(CART, run_dir=tmp_path).train(64, callbacks=lambda agent: 1 / 0)
+    (run,) = rlkit.evaluation.read(tmp_path)
+    assert (run.status, run.error) == ("failed", "ZeroDivisionError at step 8: division by zero")

@@ -175,6 +175,9 @@ def test_a_policy_that_needs_a_local_model_is_refused(packed):
         {"url": "https://example.com/?token=hunter2"},
         {"headers": {"Authorization": "hunter2"}},
         {"hf_token": "hunter2"},
+        {"headers": {"X-Api-Key": "hunter2"}},
+        {"command": "serve --api-key=hunter2"},
+        {"command": "serve --token hunter2"},
     ],
 )
 def test_secrets_and_paths_are_told_without_being_repeated(tree):
@@ -187,6 +190,7 @@ def test_names_and_public_addresses_are_not_private():
     texts = ["ALE/Pong-v5", "hf://me/m@v1/a", "https://example.com/v1", "--out runs/a", "a / b"]
     texts += ["--set backbone.api_key_env=MY_KEY --set policy.plan_tokens=4"]
     assert check_public({"texts": texts, "api_key_env": "MY_KEY", "key": "image"}) is None
+    assert check_public({"eos_token": "</s>"}) is None
 
 
 def test_a_private_command_is_refused_before_anything_is_written(run, tmp_path):

@@ -262,3 +262,9 @@ def test_a_finding_that_rests_on_one_policy_for_many_tasks_says_so(turn):
         for method, own in (("a", LOW), ("b", HIGH))
     }
     assert ("same seeds of a and b do well" in verdict(table(scores))) == (turn == 0)
+
+
+def test_a_caution_among_the_notes_is_repeated():
+    runs = table({"old": {"t": LOW}, "new": {"t": HIGH}})
+    text = verdict(Results(runs, notes=["Caution: Budgets differ.", "Plain."]))
+    assert ("- Budgets differ." in text, "Plain" in text) == (True, False)

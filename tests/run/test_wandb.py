@@ -2,7 +2,9 @@ import json
 import sys
 from types import SimpleNamespace
 
+import gymnasium as gym
 import pytest
+from gymnasium.envs.registration import EnvSpec
 
 import rlkit
 from rlkit.agent import PPO
@@ -93,3 +95,12 @@ def test_without_wandb_the_extra_is_named(tmp_path):
         patch.setitem(sys.modules, "wandb", None)
         with pytest.raises(MissingExtraError, match=r"\[wandb\]"):
             small(tmp_path).train(8)
+
+
+def test_an_envs_secret_is_not_sent(tmp_path, monkeypatch):
+    spec = EnvSpec("Keyed-v0", lambda api_key, size: gym.make("CartPole-v1").unwrapped)
+    monkeypatch.setitem(gym.registry, spec.id, spec)
+    given = {"api_key": "hunter2", "size": 3}
+    PPO(spec.id, env_kwargs=given, num_envs=1, run_dir=tmp_path, logger="wandb").train(1)
+    sent = table(sessions(tmp_path / "logs")[0].run.config.update)
+    assert sent["env_recipe"]["kwargs"] == {"api_key": "***", "size": 3}

@@ -28,6 +28,7 @@ class Log:
     config: dict[str, Any] = field(default_factory=dict)
     curve: Curve | None = None
     last: float | None = None  # the return at its last step, which may be NaN
+    error: str | None = None  # that ended it
     unfinished: str | None = None  # how that shows
     steps_per_second: float | None = None
     notes: list[str] = field(default_factory=list)
@@ -59,6 +60,8 @@ class Log:
             "steps_per_second": self.steps_per_second,
             "details": {"from_training": True} if self.meaning == TRAINING else {},
         }
+        if self.error:
+            return Run(method, task, seed, status="failed", error=self.error, **facts)
         if self.last is not None and not np.isfinite(self.last):
             error = "Its last return is not a finite number."
             return Run(method, task, seed, status="failed", error=error, **facts)

@@ -8,6 +8,7 @@ from rlkit.common.errors import CheckpointError, DataError, suggest
 from rlkit.evaluation.readers.log import EVALUATION, TRAINING, Log
 from rlkit.run.checkpoint import is_data_file
 from rlkit.run.documents import from_document, read_object
+from rlkit.run.error_file import read_error
 from rlkit.run.folder import FORMAT_VERSION
 from rlkit.run.manifest import MANIFEST, check_version, read_manifest
 from rlkit.run.metrics_file import METRICS, read_metrics
@@ -46,6 +47,8 @@ def read_run_folder(folder: Path, tag: str | None) -> Log:
     log.steps_per_second = reached / seconds if reached and seconds else None
     if points and points[-1]["steps"] < 0.9 * reached:
         log.notes.append(f"In some runs, {key} was last logged well before training ended.")
+    if failure := read_error(folder):
+        log.error = f"{failure.kind} at step {failure.steps:,}: {failure.message}"
     if (ending := _ending(folder / "checkpoint")) is None:
         log.notes.append("A run folder without a checkpoint is taken to have finished.")
         return log

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from rlkit.common.errors import ConfigError, require
 from rlkit.common.module import Context
+from rlkit.common.secrecy import redacted
 from rlkit.run.disk import disk_errors
 from rlkit.run.folder import read_identity
 from rlkit.run.loggers.base import Logger
@@ -53,7 +54,7 @@ class WandbLogger(Logger):
                 id=self._id or run_id,
                 resume="allow",
                 dir=folder.parent,
-                config=_readable(config),
+                config=redacted(_readable(config)),
                 allow_val_change=True,
                 reinit="create_new",  # leaves `wandb.run`, and any run that is open, alone
                 settings=wandb.Settings(console="off"),
