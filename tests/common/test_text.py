@@ -72,7 +72,7 @@ def test_a_text_space_comes_back_equal_from_json(space):
 def test_a_saved_mission_space_is_read_without_minigrid_or_torch():
     saved = space_to_json(gym.make("MiniGrid-Fetch-5x5-N2-v0").observation_space)
     program = (
-        "import sys; from rlkit.common.codec import *\n"
+        "import sys; from rlkit.common.codec import Codec, space_from_json\n"
         f"print(Codec(space_from_json({saved})).leaves[2].array('get a key')[:4].tolist())\n"
         "assert not {'minigrid', 'torch'} & set(sys.modules)"
     )
