@@ -91,14 +91,16 @@ def run(task: str, agent: str, model: str, tokens: int) -> Row:
 
 
 def report(rows: list[Row]) -> None:
-    headings = ["Task", "Agent", "Steps trained", "Success@1", "Return", "Steps", "Invalid", "ETPS"]
-    headings += ["Tokens computed", "KV reuse", "Tokens a success", "η_bw"]
+    headings = ["Task", "Agent", "Steps trained (pairs)", "Success@1", "Return", "Steps"]
+    headings += ["Invalid", "ETPS", "Tokens computed", "KV reuse", "Tokens a success", "η_bw"]
     print("| " + " | ".join(headings) + " |\n" + "|---" * len(headings) + "|")
     for task, (episodes, _, _) in TASKS.items():
         for row in (row for agent in AGENTS for row in select(rows, task=task, agent=agent)):
             each = row.get("tokens_per_success")
+            pairs = row.get("simulated_pairs", row.get("model_labelled_pairs"))
+            trained = f"{row['train_steps']}" + ("" if pairs is None else f" ({pairs:.0f})")
             print(
-                f"| {task} | {row['agent']} | {row['train_steps']} | {row['successes']}/{episodes} "
+                f"| {task} | {row['agent']} | {trained} | {row['successes']}/{episodes} "
                 f"| {row['return']:.2f} | {row['length']:.1f} | {row['invalid_actions']:.0f} "
                 f"| {row['etps']:,.0f} | {row['tokens_computed']:,.0f} | {row['kv_reuse']:.0%} "
                 f"| {f'{each:,.0f}' if each else ''} | {row['eta_bw']:.2g} |"
