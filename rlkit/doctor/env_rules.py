@@ -108,7 +108,7 @@ def of_episodes(play: Play, has_limit: bool) -> Iterator[Finding]:
                 "problem" if play.longest >= _ENDLESS else "info",
                 "episode-endless",
                 f"No episode ended in {play.longest:,} steps, and no time limit is declared.",
-                "Returns are logged only as episodes end. Add a limit, after any wrappers of yours:",
+                "Returns are logged only as episodes end. Add a limit to any wrappers of yours:",
                 (TIME_LIMIT,),
                 play.steps,
             )
