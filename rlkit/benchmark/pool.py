@@ -1,12 +1,10 @@
 """Makes calls in parallel processes. A call that crashes or hangs costs only itself."""
 
-import json
 import os
 import pickle
 import signal
 import socket
 import subprocess
-import sys
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
@@ -26,13 +24,9 @@ from rlkit.common.errors import ConfigError
 from rlkit.common.machine import usable_cores
 from rlkit.common.options import Count, Positive, check_value
 from rlkit.rollout.channel import Channel
+from rlkit.rollout.processes import command_for
 from rlkit.run.interrupts import Interrupts
 
-# A new interpreter that never imports the user's script, which therefore needs no guard.
-_PROGRAM = (
-    "import json, sys; sys.path[:] = json.loads(sys.argv[1]); numbers = sys.argv[2:]; "
-    "del sys.argv[1:]; from rlkit.benchmark.worker import main; main(*map(int, numbers))"
-)
 _THREAD_VARIABLES = ("OMP", "MKL", "OPENBLAS", "RAYON")
 _TICK = 0.2  # seconds between looks at signals and deadlines
 _TIME_TO_SAVE = 60.0
@@ -111,12 +105,11 @@ class _Worker:
     """It has its own session, out of Ctrl-C's reach."""
 
     def __init__(self, threads: int) -> None:
-        path = json.dumps([os.fspath(entry) for entry in sys.path])
         limits = {f"{name}_NUM_THREADS": str(threads) for name in _THREAD_VARIABLES}
         ours, theirs = socket.socketpair()
         with theirs:
             self.process = subprocess.Popen(
-                [sys.executable, "-Pc", _PROGRAM, path, str(os.getpid()), str(theirs.fileno())],
+                command_for("rlkit.benchmark.worker", os.getpid(), theirs.fileno()),
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
                 env=os.environ | limits,

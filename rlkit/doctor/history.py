@@ -14,15 +14,13 @@ from rlkit.common.codec import Codec, space_from_json
 from rlkit.common.errors import CheckpointError
 from rlkit.common.options import Count, check_value
 from rlkit.doctor.findings import number
-from rlkit.run.checkpoint import is_data_file
+from rlkit.run.checkpoint import read_part
 from rlkit.run.documents import from_document, read_object
 from rlkit.run.error_file import read_error
 from rlkit.run.folder import FORMAT_VERSION, find_checkpoint
 from rlkit.run.manifest import check_version, read_manifest
 from rlkit.run.metrics_file import METRICS, read_metrics
-from rlkit.run.parts import restore_part
 from rlkit.run.stats import WINDOW
-from rlkit.run.tensorfile import read_tensors
 
 CONFIG = "config.json"
 _GAIN = 0.25  # of the return's size, for it to count as a rise
@@ -181,9 +179,5 @@ def _saved_progress(folder: Path) -> Mapping[str, Any]:
     """The checkpoint's counters, without its networks and replay. Empty if they cannot be read."""
     with suppress(CheckpointError, OSError, KeyError, ValueError):  # a live run replaces files
         checkpoint = find_checkpoint(folder)
-        record = read_manifest(checkpoint).parts["progress"]
-        if is_data_file(record["file"]):
-            with (checkpoint / record["file"]).open("rb") as file:
-                saved = read_tensors(file, record["size"], record["sha256"])
-            return restore_part(*saved, lambda attached: checkpoint / attached["file"])
+        return read_part(checkpoint, read_manifest(checkpoint).parts["progress"])
     return {}

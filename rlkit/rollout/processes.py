@@ -20,9 +20,15 @@ from rlkit.rollout.worker import GRACE
 # A new interpreter that never imports the user's script, which therefore needs no guard.
 _PROGRAM = (
     "import json, sys; sys.path[:] = json.loads(sys.argv[1]); numbers = sys.argv[2:]; "
-    "del sys.argv[1:]; from rlkit.rollout.worker import main; main(*map(int, numbers))"
+    "del sys.argv[1:]; from {} import main; main(*map(int, numbers))"
 )
 LONGEST_POLL = 3600.0  # seconds; poll takes its milliseconds as a C int
+
+
+def command_for(module: str, *numbers: int) -> list[str]:
+    """Calls the module's `main(*numbers)`, with this process's import path."""
+    path = json.dumps([os.fspath(entry) for entry in sys.path])
+    return [sys.executable, "-P", "-c", _PROGRAM.format(module), path, *map(str, numbers)]
 
 
 class Worker:
@@ -33,12 +39,11 @@ class Worker:
         last = rows.stop - 1
         envs = f"env {last}" if rows.start == last else f"envs {rows.start} to {last}"
         self.name = f"Worker {index} ({envs})"
-        path = json.dumps([os.fspath(entry) for entry in sys.path])
         ours, theirs = socket.socketpair()
         with ours, theirs:
             numbers = os.getpid(), theirs.fileno(), file
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-c", _PROGRAM, path, *map(str, numbers)],
+                command_for("rlkit.rollout.worker", *numbers),
                 stdin=subprocess.DEVNULL,
                 pass_fds=numbers[1:],
                 start_new_session=True,

@@ -6,14 +6,12 @@ from typing import Any
 
 from rlkit.common.errors import CheckpointError, DataError, suggest
 from rlkit.evaluation.readers.log import EVALUATION, TRAINING, Log
-from rlkit.run.checkpoint import is_data_file
+from rlkit.run.checkpoint import read_part
 from rlkit.run.documents import from_document, read_object
 from rlkit.run.error_file import read_error
 from rlkit.run.folder import FORMAT_VERSION
 from rlkit.run.manifest import MANIFEST, check_version, read_manifest
 from rlkit.run.metrics_file import METRICS, read_metrics
-from rlkit.run.parts import restore_part
-from rlkit.run.tensorfile import read_tensors
 
 CONFIG = "config.json"
 _MEANINGS = {"eval_return": EVALUATION, "episode_return": TRAINING}
@@ -105,19 +103,10 @@ def _ending(checkpoint: Path) -> tuple[int, bool] | None:
     for _ in range(3):  # a live run may save meanwhile
         manifest = read_manifest(checkpoint)
         try:
-            progress = _part(checkpoint, manifest.parts["progress"])
+            progress = read_part(checkpoint, manifest.parts["progress"])
             return int(progress["target_steps"]), bool(progress.get("stop_reason"))
         except FileNotFoundError:
             continue
         except (ValueError, KeyError, TypeError) as error:
             raise CheckpointError(f"{checkpoint} is damaged: {error}. Remove it.") from None
     return None
-
-
-def _part(checkpoint: Path, record: Mapping[str, Any]) -> Any:
-    """One small part, so that the weights and the replay stay unread."""
-    if not is_data_file(record["file"]):
-        raise ValueError(f"it names {record['file']!r:.80}, which is not a data file")
-    with (checkpoint / record["file"]).open("rb") as file:
-        tensors = read_tensors(file, record["size"], record["sha256"])
-    return restore_part(*tensors, lambda _: checkpoint)
