@@ -8,7 +8,8 @@ from rlkit.common.actions import ActionCodec
 from rlkit.common.codec import Codec
 from rlkit.common.leaf import Leaf
 from rlkit.common.machine import workers_for
-from rlkit.doctor.findings import Finding, Level, number, plural
+from rlkit.common.wording import counted
+from rlkit.doctor.findings import Finding, Level, number
 from rlkit.doctor.playing import Play
 from rlkit.env import EnvSource
 from rlkit.env.masks import MASK
@@ -146,8 +147,8 @@ def of_masks(
 def of_speed(source: EnvSource, play: Play) -> Iterator[Finding]:
     seconds = float(np.median(play.seconds))
     seen = (
-        f"{plural(play.steps, 'random step')}{' within the mask' if play.masked else ''} ended "
-        f"{plural(len(play.endings), 'episode')}. A step takes {number(seconds * 1e3)} ms."
+        f"{counted(play.steps, 'random step')}{' within the mask' if play.masked else ''} ended "
+        f"{counted(len(play.endings), 'episode')}. A step takes {number(seconds * 1e3)} ms."
     )
     if seconds >= SLOW_STEP and source.maker is not None and source.make_pool is None:
         settings = "num_envs=8", f"num_workers={workers_for(8)}"

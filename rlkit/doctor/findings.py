@@ -4,6 +4,8 @@ import shlex
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
+from rlkit.common.wording import counted
+
 FORMAT, FORMAT_VERSION = "rlkit-diagnosis", 1
 
 Level = Literal["info", "problem"]
@@ -63,17 +65,13 @@ class Diagnosis:
                 lines.append(f"\n{(run := finding.run)}")
             lines.append(str(finding))
         count = len(self.problems)
-        verdict = f"{plural(count, 'problem')} found." if count else "No problem found."
+        verdict = f"{counted(count, 'problem')} found." if count else "No problem found."
         return "\n".join([*lines, "", verdict])
 
 
 def number(value: float) -> str:
     """Three significant digits, or a whole number with commas."""
     return f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value:.3g}"
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _flags(settings: tuple[str, ...]) -> str:

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from importlib import metadata
 
 from rlkit.common.errors import ConfigError, RlkitWarning
+from rlkit.common.wording import counted
 from rlkit.config.settings import blamed_on
-from rlkit.doctor.findings import Finding, plural
+from rlkit.doctor.findings import Finding
 from rlkit.doctor.runtimes import is_installed
 from rlkit.plugin import Entry, registry
 from rlkit.plugin.packages import LIMIT
@@ -55,7 +56,7 @@ def check_plugins(has_torch: bool) -> Iterator[Finding]:
         if plugin.status == "disabled":
             yield Finding("info", "plugin", f"{title} is left out by {LIMIT}.")
         elif not errors:
-            yield Finding("info", "plugin", f"{title} adds {plural(len(own), 'name')}; all load.")
+            yield Finding("info", "plugin", f"{title} adds {counted(len(own), 'name')}; all load.")
         elif not has_torch and all("torch" in error for error in errors):
             yield Finding("info", "plugin", f"{title} needs torch.")
         else:

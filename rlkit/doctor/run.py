@@ -6,7 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from rlkit.common.errors import CheckpointError
-from rlkit.doctor.findings import Diagnosis, Finding, plural
+from rlkit.common.wording import counted
+from rlkit.doctor.findings import Diagnosis, Finding
 from rlkit.doctor.history import History, is_run
 from rlkit.doctor.run_rules import RULES
 from rlkit.evaluation.results_file import RESULTS, read_results
@@ -33,7 +34,7 @@ def check_run(path: str | os.PathLike[str]) -> Diagnosis:
         except CheckpointError as error:  # the others are still worth a look
             own = [Finding("problem", "unreadable", str(error))]
         findings += [replace(finding, run=run.relative_to(folder).as_posix()) for finding in own]
-    return Diagnosis(f"{folder}: {plural(len(runs), 'run folder')}", tuple(findings))
+    return Diagnosis(f"{folder}: {counted(len(runs), 'run folder')}", tuple(findings))
 
 
 def holds_runs(path: str) -> bool:
@@ -57,7 +58,7 @@ def _of_results(file: Path) -> Iterator[Finding]:
             advice = "Mend that, and run the benchmark again with --retry."
             yield Finding("problem", "run-failed", f"{run} failed: {run.error}", advice)
     if left := sum(run.status == "unfinished" for run in results):
-        seen = f"Of {plural(len(results), 'run')}, {left} unfinished."
+        seen = f"Of {counted(len(results), 'run')}, {left} unfinished."
         yield Finding("info", "unfinished", seen, "If it has stopped, run the benchmark again.")
 
 

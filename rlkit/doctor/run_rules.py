@@ -9,8 +9,9 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from rlkit.common.machine import workers_for
+from rlkit.common.wording import counted
 from rlkit.doctor.env_rules import SLOW_STEP, TIME_LIMIT
-from rlkit.doctor.findings import Finding, Level, number, plural
+from rlkit.doctor.findings import Finding, Level, number
 from rlkit.doctor.history import History
 
 _KL = 0.3
@@ -287,7 +288,7 @@ def env_bottleneck(run: History) -> Findings:
 
 
 def summary(run: History) -> Findings:
-    seen = f"{run.title}: {run.steps:,} steps and {plural(int(run.last('episodes')), 'episode')}."
+    seen = f"{run.title}: {run.steps:,} steps and {counted(int(run.last('episodes')), 'episode')}."
     yield Finding("info", "trained", f"{seen} {run.course()}", step=run.steps)
     if run.is_well is False and run.steps >= _PATIENCE and not run.has_fallen:
         yield Finding("info", "no-progress", "The return has not clearly risen.", step=run.steps)

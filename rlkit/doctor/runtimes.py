@@ -10,7 +10,8 @@ import numpy as np
 
 from rlkit.common.errors import RlkitError
 from rlkit.common.machine import usable_cores
-from rlkit.doctor.findings import Finding, plural
+from rlkit.common.wording import counted
+from rlkit.doctor.findings import Finding
 
 _WIDTH = 3
 
@@ -30,7 +31,9 @@ def check_torch() -> Iterator[Finding]:
     import torch
 
     threads, cores = torch.get_num_threads(), usable_cores()
-    seen = f"torch {torch.__version__} has {plural(threads, 'thread')} on {plural(cores, 'core')}."
+    seen = (
+        f"torch {torch.__version__} has {counted(threads, 'thread')} on {counted(cores, 'core')}."
+    )
     if threads > 2 * cores:
         advice = f"They wait on each other. Set OMP_NUM_THREADS={cores}."
         yield Finding("problem", "too-many-threads", seen, advice)

@@ -8,11 +8,12 @@ import jinja2
 from markupsafe import Markup, escape
 
 from rlkit.common.version import __version__
+from rlkit.common.wording import counted
 from rlkit.report import tables
 from rlkit.report.figures import Painter, Picture
 from rlkit.report.findings import ALPHA
 from rlkit.report.study import RESAMPLES
-from rlkit.report.text import counted, ranged, visible
+from rlkit.report.text import ranged, visible
 from rlkit.report.wording import Verdict
 
 

@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from rlkit.common.wording import counted
 from rlkit.evaluation import Estimate, Run
 from rlkit.report.findings import Finding
 from rlkit.report.study import STATISTICS, Measure, MeasureKey, Span, Study
 from rlkit.report.text import (
-    counted,
     decimals,
     for_latex,
     for_spreadsheet,

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
+from rlkit.common.wording import counted
 from rlkit.evaluation import Estimate
 
 _UNSEEN = {"Cc", "Cs", "Zl", "Zp"}
@@ -64,10 +65,6 @@ def listed(names: Iterable[str], most: int = 6, word: str = "and") -> str:
     if len(items) > most:
         items[most - 1 :] = [f"{len(items) - most + 1} more"]
     return f" {word} ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def ranged(counts: Iterable[int], noun: str) -> str:

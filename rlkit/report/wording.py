@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rlkit.common.wording import counted
 from rlkit.evaluation import Estimate
 from rlkit.evaluation.bootstrap import ENOUGH_RUNS
 from rlkit.evaluation.results import CAUTION
@@ -13,7 +14,7 @@ from rlkit.report.findings import CLAIMS, Finding, Outcome
 from rlkit.report.permutation import concordance
 from rlkit.report.study import Measure, Study, curves_of
 from rlkit.report.tables import difference_places
-from rlkit.report.text import counted, decimals, interval, listed, number, p_value, ranged, visible
+from rlkit.report.text import decimals, interval, listed, number, p_value, ranged, visible
 
 _MOST_DETAILED = 4  # methods that get a paragraph each
 _VARIED = 5  # different returns in a curve, from which two that are equal are no accident
