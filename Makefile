@@ -10,14 +10,14 @@ NATIVE := $(shell find rlkit_native -type f)
 CXX_FILES := $(filter %.cpp %.h %.hpp,$(NATIVE) $(shell find deploy -type f))
 # TensorRT-RTX builds engines without a GPU.
 EXTRAS := dev,box2d,minigrid,video,tensorrt-rtx,language,quantize,remote,tensorboard,textworld,webshop
-EXTRAS := $(EXTRAS),huggingface,report,wandb
+EXTRAS := $(EXTRAS),huggingface,ray,report,wandb
 # Experiments resume from their results, so each commit gets its own.
 COMMIT = $(shell git describe --always --dirty)
 
 export ORT_DISABLE_TELEMETRY := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test test-plugins test-matrix test-runner test-extras test-robosuite
+.PHONY: demo test test-plugins test-matrix test-runner test-extras test-robosuite test-cluster
 .PHONY: lint format wheel-smoke setup clean
 .PHONY: bench learning scores exploration echorl asynchronous deployment engine language
 
@@ -43,6 +43,9 @@ test-runner: setup
 test-extras: .venv/.extras
 	.ci/system-packages libegl1 libgl1-mesa-dri libosmesa6 libqt5gui5
 	$(BIN)/python -m pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile tests/extras
+
+test-cluster: .venv/.plugins
+	.ci/loopback $(BIN)/python -m pytest -q tests/cluster
 
 # It runs on the kernels' references, to spare a second build of the extension.
 test-robosuite: build/robosuite/.installed

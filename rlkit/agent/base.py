@@ -86,9 +86,16 @@ class Agent(Algorithm):
             if self._folder is None and "save_every" in options and self.options.save_every:
                 raise ConfigError("save_every needs somewhere to save. Give run_dir or tag.")
             how = {"env_kwargs": env_kwargs, "wrappers": wrappers}
-            env = Envs.make(env, eval_env, self.default_num_envs, num_envs, **how)
+            actors = self.options.num_actors or 1
+            usual = -(-self.default_num_envs // actors) * actors
+            env = Envs.make(env, eval_env, usual, num_envs, **how)
         self._envs: Envs = env
-        env.configure(self.seed, self.options.num_workers, self.options.env_timeout)
+        if self.options.num_actors and "scheduler" not in self.slots:
+            raise ConfigError(
+                f"{type(self).__name__} cannot have num_actors: its update does not correct for "
+                "rows that an older policy chose. Use num_workers, or an agent such as PPO."
+            )
+        env.configure(self.seed, self.options)
         self.num_envs: int = env.num_envs
         self.observation_space, self.action_space = env.obs.space, env.action.space
         self.device = choose_device(device, env.obs)

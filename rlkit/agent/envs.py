@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, cast
 
+from rlkit.agent.options import AgentOptions
 from rlkit.common.actions import ActionCodec
 from rlkit.common.codec import Codec, space_from_json, space_to_json
 from rlkit.common.errors import ConfigError, RlkitWarning
@@ -111,8 +112,9 @@ class Envs:
     def evaluation_recipe(self) -> dict[str, Any] | None:
         return (self._test or self._train).recipe
 
-    def configure(self, seed: int, num_workers: int, timeout: float) -> None:
-        self._settings = {"seed": seed, "num_workers": num_workers, "timeout": timeout}
+    def configure(self, seed: int, options: AgentOptions) -> None:
+        workers, timeout = options.num_workers, options.env_timeout
+        self._settings = {"seed": seed, "num_workers": workers, "timeout": timeout}
         if self._train.source and self._train.source.num_envs == self.num_envs:
             self.collector()  # starts nothing, but refuses workers that cannot be had
 

@@ -9,6 +9,7 @@ from rlkit.common.options import (
     Count,
     Fraction,
     Natural,
+    NonNegative,
     Positive,
     Scheduled,
     Widths,
@@ -42,12 +43,28 @@ class AgentOptions(_Declared):
     normalize_reward: bool = False
     num_workers: Natural = 0  # processes that step the environments; 0 steps them in this one
     env_timeout: Positive = 60.0  # seconds that a worker may take over one step
+    num_actors: Natural = 0  # Ray actors that share the environments, and act in them
+    num_inference_workers: Natural = 0  # that choose the actors' actions, in batches
+    inference_device: str = "cpu"  # of the networks that act on Ray
+    actor_cpus: NonNegative = 1.0  # that each actor reserves on a cluster
+    ray_address: str | None = None  # left out, RAY_ADDRESS or else a Ray of this process's own
+    num_learners: Count = 1  # processes that share each update
+    weight_by_duration: bool = False  # makes up for the steps that slow environments do not take
     log_every: Count = 1_000
     eval_every: Count | None = None
     num_eval_episodes: Count = 10  # in each periodic evaluation
     save_every: Count | None = 100_000
 
 
+#: Where the work is done. A saved agent may be given others.
+PLACEMENT = (
+    "num_actors",
+    "num_inference_workers",
+    "inference_device",
+    "actor_cpus",
+    "ray_address",
+    "num_learners",
+)
 _ARGUMENTS = ("eval_env", "num_envs", "seed", "device", "tag", "run_dir", "env_kwargs", "wrappers")
 # What Stable-Baselines3, CleanRL and RLLTE call the same things.
 _ELSEWHERE = {
@@ -88,6 +105,20 @@ def parse_options(owner: str, cls: type, given: Mapping[str, Any]) -> Any:
         raise ConfigError("num_eval_episodes is for periodic evaluation. Give eval_every too.")
     if "activation" in given and not options.hidden:
         raise ConfigError("activation is for hidden layers, but hidden is empty. Leave it out.")
-    if "env_timeout" in given and not options.num_workers:
+    if "env_timeout" in given and not (options.num_workers or options.num_actors):
         raise ConfigError("env_timeout is for worker processes. Give num_workers too.")
+    _check_placement(options, given)
     return options
+
+
+def _check_placement(options: AgentOptions, given: Mapping[str, Any]) -> None:
+    for name in ("num_inference_workers", "inference_device", "actor_cpus"):
+        if name in given and given[name] != getattr(AgentOptions, name) and not options.num_actors:
+            raise ConfigError(f"{name} is for Ray actors. Give num_actors too.")
+    if options.ray_address and not options.num_actors and options.num_learners == 1:
+        raise ConfigError("ray_address would be ignored. Give num_actors or num_learners too.")
+    if options.num_inference_workers > options.num_actors:
+        raise ConfigError(
+            f"num_inference_workers={options.num_inference_workers} would leave some idle, as "
+            f"each of the {options.num_actors} actors uses one. Use fewer, or raise num_actors."
+        )

@@ -18,7 +18,7 @@ from typing import Any
 import cloudpickle
 import psutil
 
-from rlkit.benchmark.registered import registrations
+from rlkit.env.registered import registrations
 from rlkit.benchmark.worker import Outcome, first_call
 from rlkit.common.errors import ConfigError
 from rlkit.common.machine import usable_cores

@@ -8,6 +8,7 @@ from types import ModuleType
 __all__ = [
     "BackboneError",
     "CheckpointError",
+    "ClusterError",
     "ConfigError",
     "DataError",
     "EnvError",
@@ -37,6 +38,10 @@ class SpaceError(ConfigError):
 
 class EnvError(RlkitError):
     """An environment failed, or returned something that cannot be learned from."""
+
+
+class ClusterError(RlkitError):
+    """A cluster cannot be reached, or its workers cannot do their part."""
 
 
 class StorageError(RlkitError):

@@ -1,0 +1,83 @@
+"""What another process needs to make an agent with the same networks."""
+
+import io
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import cloudpickle
+import numpy as np
+import torch
+
+from rlkit.agent.envs import Envs
+from rlkit.agent.options import PLACEMENT
+from rlkit.common.errors import ConfigError
+from rlkit.common.module import Module
+from rlkit.common.seeding import derive_seed
+from rlkit.env.registered import registrations
+from rlkit.xploit.storage import UniformReplay
+from rlkit.xploit.storage.rollout import RolloutStorage
+
+if TYPE_CHECKING:
+    from rlkit.agent.base import Agent
+
+_LEFT_BEHIND = ("reward", "logger")
+
+
+@dataclass(frozen=True)
+class Replica:
+    """An agent's class, options and modules, without its state, envs, experience or run folder.
+
+    Classes that a script defines go by value. Those of a package go by name, so the other machine
+    needs that package.
+    """
+
+    register: Callable[[], None]
+    pickled: bytes
+
+    @staticmethod
+    def of(agent: "Agent") -> "Replica":
+        cls, held = type(agent), agent._assembly.modules
+        options = {name: getattr(agent.options, name) for name in agent._explicit - {*PLACEMENT}}
+        modules: dict[str, Module | None] = {s: None for s, k in cls.slots.items() if k.optional}
+        modules |= {s: _unbuilt(m) for s, m in held.items() if s not in _LEFT_BEHIND}
+        modules["storage"] = _smallest_storage(agent)
+        if "env_timeout" in options and not agent.options.num_workers:
+            del options["env_timeout"]
+        buffer = io.BytesIO()
+        try:
+            parts = cls, agent._envs.to_json(), agent.seed, options | modules
+            torch.save(parts, buffer, pickle_module=cloudpickle)
+        except Exception as error:
+            raise ConfigError(
+                f"This {cls.__name__} cannot be sent to another process: {error}. Make such "
+                "objects in the module's setup, and not in its constructor's arguments."
+            ) from error
+        return Replica(registrations(), buffer.getvalue())
+
+    def build(self, device: str, *stream: str | int) -> "Agent":
+        """A new agent, whose random numbers are those of `stream` and of no other replica."""
+        self.register()
+        parts: Any = torch.load(io.BytesIO(self.pickled), "cpu", weights_only=False)
+        cls, envs, seed, arguments = parts
+        agent = cls(Envs.from_json(envs, None, None), seed=seed, device=device, **arguments)
+        agent.rng = np.random.default_rng(derive_seed(seed, *stream, "algorithm"))
+        for slot, module in agent._assembly.modules.items():
+            module.rng = np.random.default_rng(derive_seed(seed, *stream, slot))
+        return agent
+
+
+def _unbuilt(module: Module) -> Module:
+    fresh = module.fresh()
+    vars(fresh)["_expected"] = {}  # its device may be another
+    return fresh
+
+
+def _smallest_storage(agent: "Agent") -> Module:
+    slot = agent.slots["storage"]
+    if slot.takes(RolloutStorage):
+        return RolloutStorage()
+    if slot.takes(UniformReplay):
+        steps = getattr(agent.options, "n_step", 1) + (agent._envs.frame_stack or 1) + 2
+        return UniformReplay(capacity=4 * steps * agent.num_envs)
+    return _unbuilt(agent.storage)

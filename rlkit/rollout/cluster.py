@@ -1,0 +1,123 @@
+"""The connection to Ray, which everything in a process that needs one shares."""
+
+import os
+import signal
+import site
+import tempfile
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, ClassVar
+
+from rlkit.common.errors import ClusterError, ConfigError, require
+
+# Without these, Ray asks a public DNS server for this machine's address, and reports its use.
+_PRIVATE = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "",
+}
+
+
+class Cluster:
+    """One user's hold on Ray. If rlkit made the connection, the last to `close` ends it.
+
+    It is the cluster that this process has joined already, or else the one at `address` or
+    RAY_ADDRESS. With none of those, Ray is started on this machine, for this process alone.
+    """
+
+    _users: ClassVar[int] = 0
+    _address: ClassVar[str | None] = None
+    _connection: ClassVar[ExitStack | None] = None  # None while the program has made its own
+
+    def __init__(self, address: str | None = None) -> None:
+        wanted = address or os.environ.get("RAY_ADDRESS") or None
+        with _environment({} if wanted else _PRIVATE):  # Ray reads some as it is imported
+            self.ray: Any = require("ray", "ray")
+        if not self.ray.is_initialized():
+            Cluster._connection, Cluster._address = _connect(self.ray, wanted), wanted
+        elif address not in (None, "auto", Cluster._address, self.address):
+            raise ConfigError(
+                f"ray_address is {address!r}, but this process has joined the cluster at "
+                f"{self.address}, and can be in only one. Leave it out, or close what uses that."
+            )
+        Cluster._users += 1
+        self._held = True
+
+    @property
+    def address(self) -> str:
+        return str(self.ray.get_runtime_context().gcs_address)
+
+    @property
+    def is_private(self) -> bool:
+        """Whether rlkit started it. Its workers then share the cores as any processes do."""
+        return Cluster._connection is not None and Cluster._address is None
+
+    def spawn(self, cls: type, *args: Any, cpus: float = 1, gpus: float = 0, **options: Any) -> Any:
+        """A Ray actor, on the least busy node. It is not restarted, and dies with this process."""
+        options = {"num_cpus": 0 if self.is_private else cpus, "num_gpus": gpus, **options}
+        return self.ray.remote(cls).options(scheduling_strategy="SPREAD", **options).remote(*args)
+
+    def close(self) -> None:
+        if not self._held:
+            return
+        self._held, Cluster._users = False, Cluster._users - 1
+        if not Cluster._users and Cluster._connection is not None:
+            connection, Cluster._connection, Cluster._address = Cluster._connection, None, None
+            connection.close()
+
+
+def _connect(ray: Any, address: str | None) -> ExitStack:
+    """Joins or starts a cluster. Closing the result undoes that."""
+    with ExitStack() as stack, _keeping_sigterm():
+        stack.callback(ray.shutdown)
+        try:
+            if address is None:
+                _start(ray, stack)
+            else:
+                ray.init(address, logging_level="ERROR")
+        except Exception as error:
+            where = "be started here" if address is None else f"be reached at {address!r}"
+            raise ClusterError(f"Ray cannot {where}: {str(error).strip():.300}") from error
+        return stack.pop_all()
+
+
+def _start(ray: Any, stack: ExitStack) -> None:
+    """Ray asks cloud metadata services where it runs, unless its home folder has this file."""
+    home = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
+    Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+    for_workers = {"HOME": str(Path.home())}
+    with _environment({**_PRIVATE, "HOME": home, "PYTHONUSERBASE": site.getuserbase()}):
+        ray.init(
+            "local",
+            include_dashboard=False,
+            logging_level="ERROR",
+            runtime_env={"env_vars": for_workers},
+            _node_ip_address="127.0.0.1",
+        )
+
+
+@contextmanager
+def _environment(variables: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in variables}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+@contextmanager
+def _keeping_sigterm() -> Iterator[None]:
+    """Ray puts in a handler of its own, which would exit without a checkpoint."""
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        if handler is not None and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, handler)
