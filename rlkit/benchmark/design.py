@@ -110,17 +110,15 @@ def from_python(given: Mapping[str, Any]) -> Iterator[Setting]:
                 origin = f"{name}[{member!r}]"
                 if not isinstance(own, Mapping):
                     own = {name[:-1].replace("task", "env"): own} if name != "variants" else own
-                yield from _flattened((name, str(member)), own, origin)
+                yield from _settings((name, str(member)), own, origin)
         elif table is not None:
-            yield from _flattened((name,), table, name)
+            yield from _settings((name,), table, name)
 
 
-def _flattened(key: Key, value: Any, origin: str) -> Iterator[Setting]:
-    if not isinstance(value, Mapping) or not value:
-        yield Setting(key, _plain(value), origin)
-        return
-    for name, item in value.items():
-        yield from _flattened((*key, *str(name).split(".")), item, origin)
+def _settings(key: Key, table: Any, origin: str) -> Iterator[Setting]:
+    for whole, value in leaves(_plain(table), key, empty_tables=True):
+        parts = (part for name in whole[len(key) :] for part in str(name).split("."))
+        yield Setting((*key, *parts), value, origin)
 
 
 def _plain(value: Any) -> Any:
