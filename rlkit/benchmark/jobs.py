@@ -2,12 +2,14 @@
 
 import json
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from rlkit.benchmark.folder import exclusively
-from rlkit.benchmark.pool import Call, Pool
+from rlkit.benchmark.pool import Call
+from rlkit.benchmark.ray_pool import open_pool
 from rlkit.common.errors import ConfigError, DataError, TrainingError
 from rlkit.run import disk
 from rlkit.run.documents import from_document, parse_object, to_document
@@ -24,26 +26,33 @@ def run_jobs(
     jobs: int | None = None,
     threads: int | None = None,
     timeout: float | None = None,
+    ray_address: str | None = None,
 ) -> list[Row]:
     """Calls `function(**case)` for each case that `file` lacks, and returns each case's row.
 
     A row is the case with what the function returned, and the file has one a line, as JSON. If
     calls fail, the others finish, and an error then names each. They are tried again next time.
     """
-    path, pool, cases = disk.as_path(file), Pool(jobs, threads, timeout), list(cases)
+    path, cases = disk.as_path(file), list(cases)
     keys = [from_document(to_document(case, "a case")) for case in cases]
-    with exclusively(path.parent, f".{path.name}.lock"):
+    with (
+        open_pool(jobs, threads, timeout, ray_address) as pool,
+        exclusively(path.parent, f".{path.name}.lock"),
+    ):
         rows, failures = _stored(path), []
         todo = [n for n, key in enumerate(keys) if not _find(rows, key) and key not in keys[:n]]
         calls = [Call(partial(_row, function, cases[n])) for n in todo]
-        for index, outcome in pool.outcomes(calls):
-            if outcome.error:
-                failures.append(f"{keys[todo[index]]}: {outcome.error}")
-                continue
-            rows.append(outcome.value)
-            lines = (json.dumps(to_document(row, "a row"), separators=(",", ":")) for row in rows)
-            with disk.disk_errors(f"write {path}"), disk.replacing(path) as draft:
-                draft.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+        with closing(pool.outcomes(calls)) as outcomes:
+            for index, outcome in outcomes:
+                if outcome.error:
+                    failures.append(f"{keys[todo[index]]}: {outcome.error}")
+                    continue
+                rows.append(outcome.value)
+                lines = (
+                    json.dumps(to_document(row, "a row"), separators=(",", ":")) for row in rows
+                )
+                with disk.disk_errors(f"write {path}"), disk.replacing(path) as draft:
+                    draft.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
     if failures:
         lead = f"{len(failures)} of {len(todo)} runs failed. The others are in {path}."
         raise TrainingError("\n".join([lead, *failures]))

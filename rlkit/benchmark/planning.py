@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from rlkit.benchmark.design import MAX_RUNS, Design
+from rlkit.benchmark.needs import for_a_check
 from rlkit.benchmark.pool import packed
 from rlkit.benchmark.trial import Trial, is_object
 from rlkit.common.errors import ConfigError, RlkitError
@@ -35,16 +36,17 @@ class Cell:
     trial: Trial
     settings: list[Setting]
 
-    def check(self, plays: bool) -> None:
+    def check(self, plays: bool, is_local: bool) -> None:
         """Builds the agent, so that a mistake shows before anything has run.
 
         If it `plays`, one episode shows whether the env reports what the metric needs.
         """
         packed(self.trial.run)
+        arguments = self.trial.arguments if is_local else for_a_check(self.trial.arguments)
         with (
             tempfile.TemporaryDirectory() as scratch,
             traced_to(self.settings),
-            self.trial.build(Path(scratch)) as agent,
+            replace(self.trial, arguments=arguments).build(Path(scratch)) as agent,
         ):
             if self.trial.steps:
                 agent.check_modules()
@@ -91,12 +93,12 @@ def trials(cells: Iterable[Cell], seeds: Iterable[int]) -> list[Trial]:
     return [replace(cell.trial, seed=seed) for seed, cell in product(seeds, cells)]
 
 
-def check(cells: Iterable[Cell]) -> None:
+def check(cells: Iterable[Cell], is_local: bool) -> None:
     faults: dict[str, list[str]] = {}
     sound: set[str] = set()  # tasks
     for cell in cells:
         try:
-            cell.check(plays=cell.trial.task not in sound)
+            cell.check(plays=cell.trial.task not in sound, is_local=is_local)
             sound.add(cell.trial.task)
         except RlkitError as error:
             faults.setdefault(str(error), []).append(f"{cell.trial.method} on {cell.trial.task}")

@@ -7,10 +7,9 @@ import socket
 import subprocess
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field
 from multiprocessing.connection import wait
 from pathlib import Path
 from typing import Any
@@ -18,25 +17,28 @@ from typing import Any
 import cloudpickle
 import psutil
 
-from rlkit.env.registered import registrations
-from rlkit.benchmark.worker import Outcome, first_call
+from rlkit.benchmark.needs import Needs
+from rlkit.benchmark.worker import Outcome
 from rlkit.common.errors import ConfigError
 from rlkit.common.machine import usable_cores
 from rlkit.common.options import Count, Positive, check_value
+from rlkit.env.registered import registrations
 from rlkit.rollout.channel import Channel
 from rlkit.rollout.processes import command_for
 from rlkit.run.interrupts import Interrupts
 
 _THREAD_VARIABLES = ("OMP", "MKL", "OPENBLAS", "RAYON")
-_TICK = 0.2  # seconds between looks at signals and deadlines
-_TIME_TO_SAVE = 60.0
+TICK = 0.2  # seconds between looks at signals and deadlines
+TIME_TO_SAVE = 60.0
 _BLOATED = 2 * 2**30  # a worker that still holds this many bytes after a call is replaced
 
 
 @dataclass(frozen=True)
 class Call:
-    function: Callable[[], Any]
-    log: Path | None = None  # for what it prints
+    function: Callable[..., Any]
+    folder: Path | None = None  # its one argument, if any. On a cluster it is given a copy
+    log: Path | None = None  # for what it prints, beside the folder
+    needs: Needs = field(default_factory=Needs)
 
 
 class Pool:
@@ -44,6 +46,8 @@ class Pool:
 
     Without `threads` each has one, and with neither there is a process for each CPU.
     """
+
+    is_local = True
 
     def __init__(
         self, jobs: int | None = None, threads: int | None = None, timeout: float | None = None
@@ -58,22 +62,24 @@ class Pool:
                 "run fewer jobs."
             )
         self.threads_each: int = (threads or self.jobs) // self.jobs
-        self.running: dict[int, _Worker] = {}  # by the index of the call
+        self.running: dict[int, Any] = {}  # the workers, by the index of the call
+
+    def check_room(self, needs: Iterable[tuple[str, Needs]]) -> None:
+        """Names a call that could never start. On this machine, nothing is reserved."""
 
     def outcomes(self, calls: Sequence[Call]) -> Generator[tuple[int, Outcome], None, None]:
         """Each call's index and outcome, as it ends. Ctrl-C and SIGTERM let training save first."""
         waiting = deque(enumerate([packed(call.function) for call in calls]))
-        idle, adopt = list[_Worker](), registrations()
+        idle, adopt = list[Worker](), registrations()
         with Interrupts() as interrupts:
             try:
                 while (waiting or self.running) and interrupts.caught is None:
                     while waiting and len(self.running) < self.jobs:
                         index, function = waiting.popleft()
-                        if not idle:
-                            function = pickle.dumps(partial(first_call, adopt, function))
-                        self.running[index] = idle.pop() if idle else _Worker(self.threads_each)
-                        self.running[index].begin(pickle.dumps((function, calls[index].log)))
-                    ready = wait([worker.channel.socket for worker in self.running.values()], _TICK)
+                        worker = idle.pop() if idle else Worker(self.threads_each, adopt, {})
+                        self.running[index] = worker
+                        worker.begin(function, calls[index].folder, calls[index].log)
+                    ready = wait([worker.channel.socket for worker in self.running.values()], TICK)
                     for index, worker in list(self.running.items()):
                         outcome = worker.outcome(worker.channel.socket in ready, self.timeout)
                         # A signal to the whole job reaches the workers too, and is no failure.
@@ -85,26 +91,20 @@ class Pool:
                         else:
                             idle.append(worker)
                         yield index, outcome
-                self._let_save()
+                let_save(self.running.values())
             finally:
                 for worker in (*self.running.values(), *idle):
                     worker.end()
                 self.running.clear()
         interrupts.deliver()
 
-    def _let_save(self) -> None:
-        deadline = time.monotonic() + _TIME_TO_SAVE
-        for worker in self.running.values():
-            worker.process.terminate()
-        for worker in self.running.values():
-            with suppress(subprocess.TimeoutExpired):
-                worker.process.wait(max(deadline - time.monotonic(), 0))
 
+class Worker:
+    """It has its own session, out of Ctrl-C's reach. It calls `adopt` before its first call."""
 
-class _Worker:
-    """It has its own session, out of Ctrl-C's reach."""
-
-    def __init__(self, threads: int) -> None:
+    def __init__(
+        self, threads: int, adopt: Callable[[], None], variables: Mapping[str, str]
+    ) -> None:
         limits = {f"{name}_NUM_THREADS": str(threads) for name in _THREAD_VARIABLES}
         ours, theirs = socket.socketpair()
         with theirs:
@@ -112,12 +112,14 @@ class _Worker:
                 command_for("rlkit.benchmark.worker", os.getpid(), theirs.fileno()),
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
-                env=os.environ | limits,
+                env={**os.environ, **limits, **variables},
                 start_new_session=True,
             )
         self.channel, self.began = Channel(ours), 0.0
+        self._adopt: bytes | None = pickle.dumps(adopt)
 
-    def begin(self, message: bytes) -> None:
+    def begin(self, function: bytes, folder: Path | None, log: Path | None) -> None:
+        message, self._adopt = pickle.dumps((self._adopt, function, folder, log)), None
         self.began = time.monotonic()
         with suppress(OSError):  # if it has died, `outcome` says how
             self.channel.send(message)
@@ -128,14 +130,16 @@ class _Worker:
             with suppress(EOFError, OSError):
                 return pickle.loads(self.channel.receive())
             with suppress(subprocess.TimeoutExpired):
-                self.process.wait(_TICK)
+                self.process.wait(TICK)
         if (code := self.process.poll()) is None:
             late = timeout is not None and time.monotonic() - self.began > timeout
             return Outcome(error=f"It was stopped at the limit of {timeout:g} s.") if late else None
+        killed = code in (-signal.SIGKILL, -signal.SIGTERM, 128 + signal.SIGTERM)
         if code >= 0:
-            return Outcome(error=f"Its process exited with status {code}.")
+            return Outcome(error=f"Its process exited with status {code}.", killed=killed)
         hint = " The machine may have run out of memory." * (-code == signal.SIGKILL)
-        return Outcome(error=f"Its process was ended by {signal.Signals(-code).name}.{hint}")
+        error = f"Its process was ended by {signal.Signals(-code).name}.{hint}"
+        return Outcome(error=error, killed=killed)
 
     def is_bloated(self) -> bool:
         try:
@@ -153,6 +157,15 @@ class _Worker:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self.process.pid, signal.SIGKILL)
             self.process.wait()
+
+
+def let_save(workers: Collection[Worker]) -> None:
+    deadline = time.monotonic() + TIME_TO_SAVE
+    for worker in workers:
+        worker.process.terminate()
+    for worker in workers:
+        with suppress(subprocess.TimeoutExpired):
+            worker.process.wait(max(deadline - time.monotonic(), 0))
 
 
 def packed(function: Callable[..., Any]) -> bytes:

@@ -1,19 +1,21 @@
 """`Benchmark`: plans the runs, and runs those that its folder still lacks."""
 
+import os
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 from rlkit.benchmark import planning
 from rlkit.benchmark.design import Design, from_file, from_python
 from rlkit.benchmark.folder import PLAN, BenchmarkFolder, exclusively
+from rlkit.benchmark.needs import Needs
 from rlkit.benchmark.notes import confounds, notes
 from rlkit.benchmark.pool import Call, Pool
 from rlkit.benchmark.progress import Progress
+from rlkit.benchmark.ray_pool import open_pool
 from rlkit.benchmark.trial import Metric, Trial
 from rlkit.common.errors import CheckpointError, RlkitError, RlkitWarning
 from rlkit.common.version import __version__
@@ -74,12 +76,19 @@ class Benchmark:
         self.title, self._cells = design.title, planning.plan(design)
         self.trials = planning.trials(self._cells, design.seeds)
 
-    def check(self, out: PathLike | None = None, *, retry: bool = False) -> None:
+    def check(
+        self, out: PathLike | None = None, *, retry: bool = False, ray_address: str | None = None
+    ) -> None:
         """Builds each method on each task, and names all that cannot be built.
 
         It warns of what would make a comparison unfair. With `out`, the design must fit what that
-        folder holds, and what is finished there is not built.
+        folder holds, and what is finished there is not built. With `ray_address`, each run must fit
+        that cluster.
         """
+        with open_pool(None, None, None, ray_address) as pool:
+            self._check(out, retry, pool)
+
+    def _check(self, out: PathLike | None, retry: bool, pool: Pool) -> None:
         everyone = todo = self.trials
         if out is not None:
             folder = BenchmarkFolder(as_path(out))
@@ -87,9 +96,18 @@ class Benchmark:
             everyone, todo = list(folder.trials.values()), _todo(folder, retry)
         origins = {cell.trial.key[:2]: cell.settings for cell in self._cells}
         cells = {trial.key[:2]: trial for trial in todo if not trial.needs_script}
-        planning.check(planning.Cell(trial, origins.get(key, [])) for key, trial in cells.items())
+        planned = (planning.Cell(trial, origins.get(key, [])) for key, trial in cells.items())
+        planning.check(planned, pool.is_local)
+        pool.check_room((f"{t.method} on {t.task}", Needs.of(t.arguments)) for t in cells.values())
+        if pool.is_local and any(map(_starts_ray, cells.values())):
+            warnings.warn(
+                "Each run with num_actors starts a Ray of its own on this machine. For them to "
+                "share one, give the benchmark its address.",
+                RlkitWarning,
+                stacklevel=3,
+            )
         for seen, advice in confounds(everyone):
-            warnings.warn(f"{seen} {advice}", RlkitWarning, stacklevel=2)
+            warnings.warn(f"{seen} {advice}", RlkitWarning, stacklevel=3)
 
     def run(
         self,
@@ -98,6 +116,7 @@ class Benchmark:
         jobs: int | None = None,
         threads: int | None = None,
         timeout: float | None = None,
+        ray_address: str | None = None,
         retry: bool = False,
         progress: bool | None = None,
         command: str = "",
@@ -105,17 +124,24 @@ class Benchmark:
         """Runs what `out` lacks, and returns all that it holds, with the runs that failed.
 
         `timeout` is in seconds for one run. `retry` gives failed runs another go, from their
-        checkpoints. `command` is kept with the results, to say how they were made.
+        checkpoints. `command` is kept with the results, to say how they were made. With
+        `ray_address`, the runs are spread over that cluster, and their files come back to `out`.
         """
-        path, pool = as_path(out), Pool(jobs, threads, timeout)
-        self.check(path, retry=retry)
-        with exclusively(path):
-            folder = BenchmarkFolder(path)
-            folder.add(self.trials)
-            folder.title, folder.command = self.title or folder.title, command or folder.command
-            folder.write_plan()
-            _run(folder, _runnable(_todo(folder, retry)), pool, progress)
-            return _write_results(folder)
+        path = as_path(out)
+        with open_pool(jobs, threads, timeout, ray_address) as pool:
+            self._check(path, retry, pool)
+            with exclusively(path):
+                folder = BenchmarkFolder(path)
+                folder.add(self.trials)
+                folder.title, folder.command = self.title or folder.title, command or folder.command
+                folder.write_plan()
+                _run(folder, _runnable(_todo(folder, retry)), pool, progress)
+                return _write_results(folder)
+
+
+def _starts_ray(trial: Trial) -> bool:
+    address = trial.arguments.get("ray_address") or os.environ.get("RAY_ADDRESS")
+    return bool(trial.arguments.get("num_actors")) and not address
 
 
 def _todo(folder: BenchmarkFolder, retry: bool) -> list[Trial]:
@@ -139,7 +165,7 @@ def _runnable(trials: list[Trial]) -> list[Trial]:
 def _run(folder: BenchmarkFolder, trials: list[Trial], pool: Pool, show: bool | None) -> None:
     places = folder.places()
     todo = [(trial, places[trial.key]) for trial in trials]
-    calls = [Call(partial(trial.run, place), _log(place)) for trial, place in todo]
+    calls = [Call(t.run, place, _log(place), Needs.of(t.arguments)) for t, place in todo]
     origin = {"version": __version__} | ({"command": folder.command} if folder.command else {})
     _write_results(folder)
     progress = Progress(show, todo, pool)

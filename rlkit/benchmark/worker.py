@@ -24,6 +24,7 @@ class Outcome:
 
     value: Any = None
     error: str | None = None
+    killed: bool = False  # from outside, so that another attempt may do better
 
 
 def main(parent: int, end: int) -> None:
@@ -32,21 +33,18 @@ def main(parent: int, end: int) -> None:
     channel = Channel(socket.socket(fileno=end))
     with suppress(EOFError, ConnectionError):
         while True:
-            call, log = pickle.loads(channel.receive())
+            prepare, call, folder, log = pickle.loads(channel.receive())
             with _printing_to(log):
-                reply = _answer(call)
+                reply = _answer(prepare, call, folder)
             channel.send(reply)
 
 
-def first_call(prepare: Callable[[], None], call: bytes) -> Any:
-    prepare()
-    return pickle.loads(call)()
-
-
-def _answer(call: bytes) -> bytes:
+def _answer(prepare: bytes | None, call: bytes, folder: Path | None) -> bytes:
     try:
-        function: Callable[[], Any] = pickle.loads(call)
-        return pickle.dumps(Outcome(function()))
+        if prepare is not None:
+            pickle.loads(prepare)()
+        function: Callable[..., Any] = pickle.loads(call)
+        return pickle.dumps(Outcome(function() if folder is None else function(folder)))
     except Exception as error:
         traceback.print_exc()
         kind = "" if isinstance(error, RlkitError) else f"{type(error).__name__}: "

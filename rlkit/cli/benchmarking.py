@@ -67,6 +67,9 @@ def benchmark(
     jobs: Annotated[str | None, _one("N", "Runs at once.  [default: one for each CPU]")] = None,
     threads: Annotated[str | None, _one("N", "For all jobs together.  [default: one each]")] = None,
     timeout: Annotated[str | None, _one("SECONDS", "A run that takes longer fails.")] = None,
+    ray_address: Annotated[
+        str | None, _one("ADDRESS", "Spread the runs over this Ray cluster: HOST:PORT or auto.")
+    ] = None,
     retry: Annotated[bool, typer.Option("--retry", help="Try the failed runs again.")] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Check and list the runs, and start none.")
@@ -76,6 +79,7 @@ def benchmark(
     from rlkit.benchmark import Benchmark
     from rlkit.benchmark.design import Design, from_file
     from rlkit.benchmark.pool import Pool
+    from rlkit.benchmark.ray_pool import open_pool
 
     plain = {"seeds": seeds, "steps": steps, "episodes": episodes, "metric": metric, "title": title}
     flags = [
@@ -93,7 +97,7 @@ def benchmark(
         "timeout": None if timeout is None else number("--timeout", timeout, Positive),
     }
     Pool(**limits)  # refuses limits that contradict each other
-    kept = {"jobs": jobs, "threads": threads, "timeout": timeout}
+    kept = {"jobs": jobs, "threads": threads, "timeout": timeout, "ray-address": ray_address}
     how = "".join(f" --{key} {shlex.quote(text)}" for key, text in kept.items() if text)
     command = without_secrets(shlex.join(["rlkit", *sys.argv[1:]]))
     if source is not None and source.is_dir():
@@ -107,13 +111,16 @@ def benchmark(
         design = Design().take(from_file(source) if source else ())
         study = Benchmark._of(design.take(flags, are_flags=True))
     if dry_run:
-        study.check(out, retry=retry)
+        with open_pool(**limits, ray_address=ray_address) as pool:
+            study._check(out, retry, pool)
         print(_listing(study))
         return
     out = out or Path("runs", "benchmark", time.strftime("%Y%m%d-%H%M%S"))
     note(f"{_size(study)}, in {typed_as(out)}")
     try:
-        results = study.run(out, retry=retry, progress=True, command=command, **limits)
+        results = study.run(
+            out, ray_address=ray_address, retry=retry, progress=True, command=command, **limits
+        )
     except (KeyboardInterrupt, SystemExit) as stop:
         if (out / "benchmark.json").exists():
             note(

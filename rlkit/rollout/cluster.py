@@ -1,5 +1,6 @@
 """The connection to Ray, which everything in a process that needs one shares."""
 
+import itertools
 import os
 import signal
 import site
@@ -18,6 +19,8 @@ _PRIVATE = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "",
 }
+#: Names the placement group that a benchmark holds for this run. The first bundle is the run's own.
+RESERVATION = "RLKIT_PLACEMENT_GROUP"
 
 
 class Cluster:
@@ -28,6 +31,7 @@ class Cluster:
     """
 
     _users: ClassVar[int] = 0
+    _spawned: ClassVar[Iterator[int]] = itertools.count()
     _address: ClassVar[str | None] = None
     _connection: ClassVar[ExitStack | None] = None  # None while the program has made its own
 
@@ -43,11 +47,16 @@ class Cluster:
                 f"{self.address}, and can be in only one. Leave it out, or close what uses that."
             )
         Cluster._users += 1
-        self._held = True
+        self._held, self._joined = True, self._session()
 
     @property
     def address(self) -> str:
         return str(self.ray.get_runtime_context().gcs_address)
+
+    @property
+    def connected(self) -> bool:
+        """False once the program has shut Ray down. A call to Ray would then start another."""
+        return self.ray.is_initialized() and self._session() == self._joined
 
     @property
     def is_private(self) -> bool:
@@ -57,7 +66,22 @@ class Cluster:
     def spawn(self, cls: type, *args: Any, cpus: float = 1, gpus: float = 0, **options: Any) -> Any:
         """A Ray actor, on the least busy node. It is not restarted, and dies with this process."""
         options = {"num_cpus": 0 if self.is_private else cpus, "num_gpus": gpus, **options}
-        return self.ray.remote(cls).options(scheduling_strategy="SPREAD", **options).remote(*args)
+        options = {"scheduling_strategy": "SPREAD", **options}
+        if group := os.environ.get(RESERVATION):
+            options |= self._within(group, gpus)
+        return self.ray.remote(cls).options(**options).remote(*args)
+
+    def _within(self, group_id: str, gpus: float) -> dict[str, Any]:
+        """Its CPUs are reserved already. To ask again could wait for ever on a full cluster."""
+        from ray.util.placement_group import PlacementGroup
+        from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
+
+        group = PlacementGroup(self.ray.PlacementGroupID.from_hex(group_id))
+        if not (helpers := group.bundle_count - 1):
+            return {"num_cpus": 0}
+        bundle = -1 if gpus else 1 + next(Cluster._spawned) % helpers
+        strategy = PlacementGroupSchedulingStrategy(group, bundle)
+        return {"num_cpus": 0, "scheduling_strategy": strategy}
 
     def close(self) -> None:
         if not self._held:
@@ -66,6 +90,9 @@ class Cluster:
         if not Cluster._users and Cluster._connection is not None:
             connection, Cluster._connection, Cluster._address = Cluster._connection, None, None
             connection.close()
+
+    def _session(self) -> tuple[str, str]:
+        return self.address, self.ray.get_runtime_context().get_job_id()
 
 
 def _connect(ray: Any, address: str | None) -> ExitStack:
