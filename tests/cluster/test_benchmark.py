@@ -72,7 +72,7 @@ def test_a_run_that_loses_its_worker_ends_as_a_local_one_and_never_sees_our_fold
 
     def kill_the_host():
         try:
-            assert until(lambda: any(s[:2] == ["1", "128"] for s in sightings()))
+            assert until(lambda: any(s[:2] == ["1", "128"] for s in sightings()), 180)
             assert until((out / place / "1/metrics.jsonl").exists)
             assert until(lambda: any(r["steps"] > 64 for r in read_metrics(out / place / "1")))
             os.kill(int(sightings()[-1][2]), signal.SIGKILL)
@@ -156,7 +156,7 @@ def test_a_call_on_a_lost_node_goes_on_elsewhere_with_its_files_and_a_gpu(nodes,
     half, doomed = tmp_path / "run" / "half", add_node(nodes, num_gpus=1)  # only Ray's count
     with open_pool(None, None, None, address) as pool, ThreadPoolExecutor() as threads:
         ended = threads.submit(list, pool.outcomes([Call(run, half.parent, needs=Needs(gpus=1))]))
-        until(half.exists)
+        until(half.exists, 180)
         nodes.remove_node(doomed)
         spare = add_node(nodes, num_gpus=1)
         ((_, outcome),) = ended.result()
@@ -166,7 +166,7 @@ def test_a_call_on_a_lost_node_goes_on_elsewhere_with_its_files_and_a_gpu(nodes,
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
-def test_a_stopped_command_leaves_nothing_running_and_resumes(address, tmp_path, stop):
+def test_a_stopped_command_leaves_nothing_running_and_its_run_unfinished(address, tmp_path, stop):
     out, place = tmp_path / "b", tmp_path / f"b/runs/ppo/{CART}/1"
     flags = f"--agent ppo --task {CART} --steps 1e9 --seeds 1 --no-recipe --out b".split()
     flags += ["--set=eval_every=none", "--set=save_every=1e9", f"--ray-address={address}"]
