@@ -24,6 +24,7 @@ class A2C(OnPolicyAgent):
 
     Options = A2COptions
     options: A2COptions
+    shares_updates = True
     kernels = ("loss", "adam", "gae")
     slots = OnPolicyAgent.slots | OFF_POLICY | SPEAKING
 

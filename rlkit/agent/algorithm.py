@@ -4,7 +4,7 @@ import copy
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import torch
@@ -41,6 +41,9 @@ from rlkit.xplore.augmentation import Augmentation
 from rlkit.xplore.distribution.stream import NoiseStream
 from rlkit.xplore.reward import IntrinsicReward
 
+if TYPE_CHECKING:
+    from rlkit.agent.learners.team import Team
+
 
 class _InSlot:
     """Reads the module in a slot. Assigning is refused, as it would skip `set`'s checks."""
@@ -76,6 +79,9 @@ class Algorithm:
     default_num_envs: ClassVar[int] = 1
     learns: ClassVar[bool] = True  # a benchmark only evaluates one that does not
     kernels: ClassVar[tuple[str, ...]] = ("adam",)  # those that `update` uses, for `describe`
+    #: Whether `num_learners` may split an update by rows. Each class that has methods must say so
+    #: itself: its losses are means over rows, and any share of the rows takes the same steps.
+    shares_updates: ClassVar[bool] = False
 
     encoder, planner, policy, storage = _InSlot(), _InSlot(), _InSlot(), _InSlot()
     scheduler, distribution, augmentation, reward = _InSlot(), _InSlot(), _InSlot(), _InSlot()
@@ -96,6 +102,7 @@ class Algorithm:
     rng: np.random.Generator  # for the algorithm's own draws
     _curiosity: Curiosity | None = None
     _meter: Meter | None = None  # on a text task
+    _team: "Team | None" = None  # with several learners
     _fine_tuned = False
     _prior: Prior
     _assembly: Assembly
@@ -174,14 +181,8 @@ class Algorithm:
 
     def run_update(self, update: Callable[[Any], Any], batch: Any) -> tuple[Any, Plans | None]:
         """Calls `update(batch)` as one counted update. Returns its result, and its plans."""
-        trace = self.actor.trace
-        trace.active, trace.augment = self._traces, self._augment
-        self._modes.learning(True)
-        try:
-            result = update(batch)
-        finally:
-            self._modes.learning(False)
-            plans, trace.plans, trace.active, trace.augment = trace.plans, None, False, None
+        make = self._update_here if self._team is None else self._team.update
+        result, plans = make(update, batch)
         self.clock.updates += 1
         if plans is not None and plans.figures:
             self._stats.add(plans.figures)
@@ -207,6 +208,17 @@ class Algorithm:
             self._scheduler.record_update(loss)
 
     # The inside.
+
+    def _update_here(self, update: Callable[[Any], Any], batch: Any) -> tuple[Any, Plans | None]:
+        trace = self.actor.trace
+        trace.active, trace.augment = self._traces, self._augment
+        self._modes.learning(True)
+        try:
+            result = update(batch)
+        finally:
+            self._modes.learning(False)
+            plans, trace.plans, trace.active, trace.augment = trace.plans, None, False, None
+        return result, plans
 
     def _installed(self, afresh: bool, same_actor: bool) -> None:
         """Makes anew whatever state belonged to the modules that have gone."""

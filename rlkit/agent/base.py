@@ -3,6 +3,7 @@
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn, Self
 
@@ -16,9 +17,10 @@ from rlkit.agent.acting import Acting
 from rlkit.agent.algorithm import Algorithm
 from rlkit.agent.assembly import Assembly
 from rlkit.agent.description import Description
-from rlkit.agent.devices import choose_device
+from rlkit.agent.devices import better_device, check_speed_ups, choose_device, move
 from rlkit.agent.envs import Envs
 from rlkit.agent.habits import CalledHere, check_assignment
+from rlkit.agent.learners.team import Team
 from rlkit.agent.loop import Loop
 from rlkit.agent.meter import metered
 from rlkit.agent.modes import Modes
@@ -29,6 +31,7 @@ from rlkit.common.errors import CheckpointError, ConfigError, EnvError, RlkitWar
 from rlkit.common.module import Clock, Context, Module
 from rlkit.common.network import seeded
 from rlkit.common.options import Count, Natural, check_value
+from rlkit.common.ranks import check_ranks, is_later_rank
 from rlkit.common.seeding import derive_seed
 from rlkit.common.slots import SLOTS
 from rlkit.deploy.recording import Recording
@@ -79,11 +82,13 @@ class Agent(Algorithm):
         self.tag: str | None = check_value("tag", tag, str | None)
         self.pretraining: bool = check_value("pretraining", pretraining, bool)
         self._explicit = frozenset(options)
-        self._folder = RunFolder.create(run_dir) if run_dir is not None else None
-        if tag is not None and run_dir is None:
+        self._writes = self.options.num_learners == 1 or not is_later_rank()
+        self._folder = RunFolder.create(run_dir) if run_dir is not None and self._writes else None
+        if tag is not None and run_dir is None and self._writes:
             self._folder = RunFolder.tagged(tag)
-        if not isinstance(env, Envs):  # `load` has made its own, and adds the folder later
-            if self._folder is None and "save_every" in options and self.options.save_every:
+        is_new = not isinstance(env, Envs)
+        if is_new:  # `load` has made its own, and adds the folder later
+            if run_dir is tag is None and "save_every" in options and self.options.save_every:
                 raise ConfigError("save_every needs somewhere to save. Give run_dir or tag.")
             how = {"env_kwargs": env_kwargs, "wrappers": wrappers}
             actors = self.options.num_actors or 1
@@ -98,7 +103,10 @@ class Agent(Algorithm):
         env.configure(self.seed, self.options)
         self.num_envs: int = env.num_envs
         self.observation_space, self.action_space = env.obs.space, env.action.space
-        self.device = choose_device(device, env.obs)
+        self.device = choose_device(device, env.obs, modules)
+        self._chooses_device = device == "auto"
+        if is_new:  # a saved agent opens on any device
+            check_speed_ups(options, self.device)
         self.clock = Clock()
         self.check_options()
         context = Context(
@@ -116,6 +124,8 @@ class Agent(Algorithm):
         )
         self._assembly = Assembly(type(self).__name__, self.slots, context, adopt=self.adopt)
         self._begin(self._assembly.swap(_with_one_logger(modules, None)))
+        if self.options.num_learners > 1:
+            self._team = Team(self)
         self._busy = False
 
     @property
@@ -146,7 +156,10 @@ class Agent(Algorithm):
         assembly = self._assembly.swap(_with_one_logger(modules, self.logger))
         if choosing.is_a_change(modules.get("logger")):
             choosing.hand_over(self.logger, assembly.modules.get("logger"))
+        is_another = assembly.modules["encoder"] is not self._assembly.modules["encoder"]
         self._install(assembly, afresh=False)
+        if self._chooses_device and is_another and (device := better_device(assembly)):
+            self._move(device)
         return self
 
     def reset(self) -> Self:
@@ -157,7 +170,7 @@ class Agent(Algorithm):
                 "This agent was fine-tuned from weights that its checkpoint does not hold, so "
                 "reset() cannot go back to them. Call finetune() on the first agent again."
             )
-        if self._folder:
+        if self._folder and self._writes:
             self._folder.archive()
         self._envs.load_state_dict(None)
         self._assembly.restart()
@@ -192,6 +205,10 @@ class Agent(Algorithm):
         progress = check_value("progress", progress, bool | None)
         log_every = check_value("log_interval", log_interval, Count | None)
         self.check_modules()
+        if self._team or "num_learners" not in self._explicit:
+            check_ranks(self.options.num_learners, ", or 1 for a separate agent in each")
+        if self._team and not self._writes:
+            return self._team.follow()
         self._warn_of_idling(steps)
         if steps and self.stop_reason:
             warnings.warn(
@@ -203,8 +220,9 @@ class Agent(Algorithm):
         listeners = Callbacks(callbacks, self.logger.listeners() if self.logger else ())
         loop = Loop(self, listeners, log_every or self.options.log_every)
         is_new, had_saved = self._logged_at is None, self._folder and self._folder.has_saved
+        run = partial(loop.run, self.steps + -(-steps // self.num_envs) * self.num_envs, progress)
         try:
-            return loop.run(self.steps + -(-steps // self.num_envs) * self.num_envs, progress)
+            return self._team.lead(run) if self._team else run()
         except (EnvError, ConfigError) as error:
             folder = self._folder if is_new and not self.steps else None
             if folder and (isinstance(error, EnvError) or not had_saved):
@@ -279,8 +297,11 @@ class Agent(Algorithm):
     ) -> Path:
         """Writes a checkpoint folder for `rlkit.load`. Without `replay`, it is far smaller.
 
-        `info` is any JSON to keep in the manifest, under that key.
+        `info` is any JSON to keep in the manifest, under that key. Of the learners that torchrun
+        has started, only rank 0 writes.
         """
+        if not self._writes:
+            return as_path(path)
         header, state = saving.header(self), saving.state(self, check_value("replay", replay, bool))
         if info is not None:
             header["info"] = info
@@ -309,6 +330,8 @@ class Agent(Algorithm):
     def close(self) -> None:
         """Stops worker processes and closes the envs that rlkit made. The agent stays usable."""
         self._check_idle("close")
+        if self._team:
+            self._team.close()
         self._envs.close()
         if self.backbone is not None:
             self.backbone.close()
@@ -429,6 +452,16 @@ class Agent(Algorithm):
         self._installed(afresh, same_actor)
         if self._curiosity and not afresh and self._storage is not before["_storage"]:
             self._curiosity.notes.follow(before["_storage"], self._storage)
+
+    def _move(self, device: str) -> None:
+        """Right after a new encoder has come in, when the optimisers and targets are new anyway."""
+        self._assembly = move(self._assembly, device)
+        self.device = self.actor.device = device
+        self.actor.to(device)
+        self._modes, self._busy = Modes(self.actor), True
+        with seeded(derive_seed(self.seed, "setup")):
+            self.setup()
+        self._busy = False
 
     def _check_idle(self, call: str) -> None:
         if self._busy:

@@ -25,6 +25,7 @@ class DAAC(OnPolicyAgent):
 
     Options = DAACOptions
     options: DAACOptions
+    shares_updates = True
     kernels = ("loss", "adam", "gae")
     slots = OnPolicyAgent.slots | OFF_POLICY | DECOUPLED
 

@@ -22,6 +22,7 @@ class DDPG(OffPolicyAgent):
     """Regresses Q on r + γⁿ Q′(s′, π′(s′)), and moves π up Q. Only Q's loss trains the encoder."""
 
     Options = DDPGOptions
+    shares_updates = True
     kernels = ("critic loss", "adam", "polyak")
     slots = OffPolicyAgent.slots | {
         "policy": Slot(ActorTwinCritic, lambda _: ActorTwinCritic(critics=1)),

@@ -36,6 +36,7 @@ class DQN(OffPolicyAgent):
 
     Options = DQNOptions
     options: DQNOptions
+    shares_updates = True
     kernels = ("loss", "adam", "polyak")
     slots = OffPolicyAgent.slots | {"policy": Slot(QNetwork), "distribution": Slot(EpsilonGreedy)}
 

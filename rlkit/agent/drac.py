@@ -19,6 +19,7 @@ class DrAC(PPO):
 
     Options = DrACOptions
     options: DrACOptions
+    shares_updates = True
     slots = silent(PPO.slots) | REGULARIZED
     augments_all = False
 

@@ -18,6 +18,7 @@ class DrDAAC(DAAC):
 
     Options = DrDAACOptions
     options: DrDAACOptions
+    shares_updates = True
     slots = DAAC.slots | REGULARIZED
     augments_all = False
 

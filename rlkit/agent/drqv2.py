@@ -50,6 +50,7 @@ class DrQv2(DDPG):
 
     Options = DrQv2Options
     options: DrQv2Options
+    shares_updates = True
     slots = DDPG.slots | {
         "encoder": Slot(Encoder, _encoder),
         "policy": Slot(ActorTwinCritic, lambda _: ActorTwinCritic(bottleneck=50)),

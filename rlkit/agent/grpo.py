@@ -43,6 +43,7 @@ class GRPO(OnPolicyAgent):
 
     Options = GRPOOptions
     options: GRPOOptions
+    shares_updates = True
     kernels = ("loss", "adam")
     slots = OnPolicyAgent.slots | CRITIC_FREE | SPEAKING
 

@@ -25,6 +25,7 @@ class PPG(PPO):
 
     Options = PPGOptions
     options: PPGOptions
+    shares_updates = True
     slots = silent(PPO.slots) | DECOUPLED | COMPARABLE
 
     def setup(self) -> None:

@@ -29,6 +29,7 @@ class PPO(OnPolicyAgent):
 
     Options = PPOOptions
     options: PPOOptions
+    shares_updates = True
     kernels = ("loss", "adam", "gae")
     slots = OnPolicyAgent.slots | OFF_POLICY | SPEAKING
 

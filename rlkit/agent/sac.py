@@ -29,6 +29,7 @@ class SAC(OffPolicyAgent):
 
     Options = SACOptions
     options: SACOptions
+    shares_updates = True
     kernels = ("critic loss", "adam", "polyak")
     slots = OffPolicyAgent.slots | {
         "policy": Slot(ActorTwinCritic),

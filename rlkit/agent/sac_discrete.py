@@ -28,6 +28,7 @@ class SACDiscrete(SAC):
 
     Options = SACDiscreteOptions
     options: SACDiscreteOptions
+    shares_updates = True
     slots = SAC.slots | {"policy": Slot(DiscreteActorTwinCritic), "distribution": Slot(Categorical)}
 
     def check_options(self) -> None:

@@ -23,6 +23,7 @@ class TD3(DDPG):
 
     Options = TD3Options
     options: TD3Options
+    shares_updates = True
     slots = DDPG.slots | {
         "policy": Slot(ActorTwinCritic),
         "distribution": Slot(ActionNoise, lambda _: NormalNoise()),

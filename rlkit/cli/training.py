@@ -15,6 +15,7 @@ from rlkit.cli.output import note, typed_as
 from rlkit.cli.parameters import Device, EnvOverride, EnvSettings, Folder, number
 from rlkit.common.errors import BackboneError, ConfigError, EnvError
 from rlkit.common.options import Count
+from rlkit.common.ranks import check_ranks, is_later_rank, torchrun_ranks
 from rlkit.common.schedules import Schedule
 from rlkit.config.building import DEFAULT_STEPS, Blueprint, gather
 from rlkit.config.settings import traced_to
@@ -66,6 +67,8 @@ def train(
     ] = None,
 ) -> None:
     """Train a new agent."""
+    if is_later_rank():
+        return _follow()
     settings = gather(config or [], assignments or [], {"steps": steps, "seed": seed})
     if out is not None:
         out = RunFolder.create(out).path  # refuses a taken folder before the slow imports
@@ -83,6 +86,7 @@ def train(
             agent = _finetune(located(source), cls, env, budget, run_dir=out, **arguments)
     with agent:
         agent.check_modules()
+        check_ranks(agent.options.num_learners)
         if plan.recipe:
             note(f"Using {plan.recipe}. For the defaults, add --no-recipe.")
         note(f"{agent.describe()}\nTraining for {budget:,} steps in {typed_as(agent.run_dir)}")
@@ -100,6 +104,8 @@ def resume(
     device: Device = "auto",
 ) -> None:
     """Continue a run from its checkpoint."""
+    if is_later_rank():
+        return _follow()
     more = None if steps is None else number("--steps", steps, Count)
     checkpoint = find_checkpoint(located(folder, resumes=True))
     is_a_runs = checkpoint.name == "checkpoint" and RunFolder.holds_run(checkpoint.parent)
@@ -119,12 +125,29 @@ def resume(
             if more:
                 raise ConfigError(f"{stopped} So --steps would add none. {_GOING_ON}")
             print(stopped, _GOING_ON, sep="\n")
-            return
+            return _call_off()
         if budget <= 0:
             print(f"{typed_as(home)} is finished, at {agent.steps:,} steps. Add more with --steps.")
-            return
+            return _call_off()
+        check_ranks(agent.options.num_learners)
         note(f"Resuming {typed_as(home)} at step {agent.steps:,}, for {budget:,} more")
         _train(agent, budget, home, named.flags())
+
+
+def _follow() -> None:
+    """All that torchrun's later ranks do. Rank 0 sends them the agent."""
+    from rlkit.agent.learners import torchrun
+
+    ranks = torchrun_ranks()
+    assert ranks is not None
+    torchrun.follow(ranks)
+
+
+def _call_off() -> None:
+    if torchrun_ranks():
+        from rlkit.agent.learners import torchrun
+
+        torchrun.call_off()
 
 
 def _finetune(source: Path, cls: type, env: str, steps: int, **arguments: Any) -> "Agent":

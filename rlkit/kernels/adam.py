@@ -12,6 +12,7 @@ from rlkit.common.module import Clock
 from rlkit.common.schedules import Schedule, value_at
 from rlkit.kernels.autograd import backward
 from rlkit.kernels.optim import adam_step
+from rlkit.kernels.share import SHARE
 
 _ALIGN = 16  # floats: each parameter starts on its own cache line
 
@@ -50,6 +51,8 @@ class Adam:
         self._fill_grads(0)  # another optimiser's loss may have reached these parameters
         extra = self.extra_loss() if self.extra_loss else None
         backward(*([loss] if extra is None else [loss, extra]))
+        if (share := SHARE.get()) is not None:
+            share.combine(self, grads)
         if self._latecomers:
             self._catch_up()
         lr = value_at(self.lr, self._clock.steps)
@@ -72,6 +75,11 @@ class Adam:
             )
         self.steps += 1
         return norm
+
+    @property
+    def moments(self) -> Sequence[Tensor]:
+        """The flat buffers of the gradient's mean and of its mean square."""
+        return self._buffers[2:]
 
     def holds(self, module: nn.Module) -> bool:
         """Whether it trains any of the module's parameters."""

@@ -17,6 +17,7 @@ from rlkit.kernels.autograd import (
 from rlkit.kernels.backend import native
 from rlkit.kernels.distributions import best_allowed
 from rlkit.kernels.inputs import KernelError, insist
+from rlkit.kernels.share import SHARE, batch_mean
 
 __all__ = ["policy_gradient_loss", "ppo_loss", "q_target", "td_loss", "value_loss"]
 
@@ -57,6 +58,11 @@ def ppo_loss(
         _check_weights("weight", weight, log_prob)
     if policy_weight is not None:
         _check_weights("policy_weight", policy_weight, log_prob)
+    shared = SHARE.get() is not None  # the kernel would see only this learner's rows
+    if shared and normalize_advantage:
+        if policy_weight is not None:
+            advantage = advantage.where(policy_weight > 0, 0)
+        advantage, normalize_advantage = standardized(advantage, policy_weight), False
     if runs_natively(log_prob) and runs_natively(value):
         tensors = log_prob, entropy, value, old_log_prob, advantage, returns
         result, figures, *own = native.nn.ppo_loss(
@@ -66,6 +72,9 @@ def ppo_loss(
         def pullback(grads: Sequence[np.ndarray], _: bool) -> Gradients:
             return [scaled(grad, grads[0]) for grad in own]
 
+        if shared and policy_weight is not None:
+            part = float((policy_weight.mean() / batch_mean(policy_weight)).nan_to_num(0))
+            figures = *figures[:3], *(part * figure for figure in figures[3:])
         return attach((result,), pullback, log_prob, entropy, value)[0], PpoStats(*figures)
     advantage, log_ratio = advantage.detach(), log_prob - old_log_prob.detach()
     if policy_weight is not None:
@@ -79,7 +88,7 @@ def ppo_loss(
     value_loss = _mean((value.squeeze(1) - returns.detach()).square(), weight)
     mean_entropy = _mean(entropy, weight)
     with torch.no_grad():
-        share = None if policy_weight is None else policy_weight / policy_weight.mean()
+        share = None if policy_weight is None else policy_weight / batch_mean(policy_weight)
         share = None if share is None else share.nan_to_num(0)  # if every weight is 0
         kl, fraction = _mean(ratio - 1 - log_ratio, share), _mean((ratio != clipped).float(), share)
         stats = torch.stack([policy_loss, value_loss, mean_entropy, kl, fraction]).tolist()
@@ -121,10 +130,20 @@ def _mean(values: Tensor, weight: Tensor | None) -> Tensor:
 
 def standardized(values: Tensor, weight: Tensor | None) -> Tensor:
     """Divides by the unbiased deviation. Fewer than two rows have none, and stay as they are."""
+    if (share := SHARE.get()) is None:
+        return _standardized(values, weight)
+    if weight is None:
+        return _standardized(share.joined(values), None)[share.rows]
+    return _standardized(*share.joined(torch.stack([values, weight], 1)).unbind(1))[share.rows]
+
+
+def _standardized(values: Tensor, weight: Tensor | None) -> Tensor:
     if weight is None:
         return (values - values.mean()) / (values.std() + 1e-8) if len(values) > 1 else values
     if weight.count_nonzero() < 2:
         return values
+    if not (values.is_cpu or values.is_cuda):  # MPS has no float64
+        return _standardized(values.cpu(), weight.cpu()).to(values.device)
     share = weight.double() / weight.double().sum()
     centred = values - (share * values).sum()
     variance = (share * centred.square()).sum() / (share * (1 - share)).sum()

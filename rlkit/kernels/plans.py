@@ -10,6 +10,7 @@ from torch import Tensor
 from rlkit.kernels.autograd import Gradients, attach, runs_natively, scaled
 from rlkit.kernels.backend import native
 from rlkit.kernels.gather import take_rows
+from rlkit.kernels.share import SHARE, batch_mean
 
 _LOWEST_LOG_STD = -3.0  # and the highest is 0, or a wide Gaussian would make the KL term free
 
@@ -64,7 +65,7 @@ def plan_loss(
     about unit size. The error is the mean square for the first plus the square for the second. The
     change and the KL count only where `has_next` is 1. Only `guess` and `kl` get gradients.
     """
-    if runs_natively(guess) and runs_natively(kl):
+    if runs_natively(guess) and runs_natively(kl) and SHARE.get() is None:
         result, figures, *own = native.nn.plan_loss(
             guess, kl, change, reward, has_next, weight, prediction_weight, kl_weight, free_bits
         )
@@ -73,15 +74,17 @@ def plan_loss(
             return [scaled(grad, grads[0]) for grad in own]
 
         return attach((result,), pullback, guess, kl)[0], PlanStats(*figures)
-    error = (guess - torch.cat([_unit(change), _unit(reward[:, None])], 1).detach()).square()
+    means = batch_mean(torch.cat([change, reward[:, None], has_next[:, None]], 1).square())
+    targets = [_unit(change, means[:-2]), _unit(reward[:, None], means[-2:-1])]
+    error = (guess - torch.cat(targets, 1).detach()).square()
     error = error[:, :-1].mean(1) * has_next + error[:, -1]
     loss = prediction_weight * error + kl_weight * (kl - free_bits).clamp(min=0) * has_next
     with torch.no_grad():
-        stats = torch.stack([(kl * has_next).sum() / has_next.sum().clamp(min=1), error.mean()])
+        stats = torch.stack([(kl * has_next).mean() / means[-1].clamp(min=1e-12), error.mean()])
     return (loss if weight is None else loss * weight.detach()).mean(), PlanStats(*stats.tolist())
 
 
-def _unit(targets: Tensor) -> Tensor:
+def _unit(targets: Tensor, mean_square: Tensor) -> Tensor:
     """Each column at about unit size, so that the loss weighs the same in any environment."""
-    size = targets.square().mean(0).sqrt()
+    size = mean_square.sqrt()
     return targets / (size + 0.05 * size.mean() + 1e-8)

@@ -46,6 +46,7 @@ def test_agents_share_policies_as_asked_and_a_checkpoint_keeps_that(
         ({"distribution": "categorical"}, "Categorical needs Discrete"),
         ({"encoder": "mnih_cnn"}, "MnihCnnEncoder needs"),
         ({"pretraining": True}, "a team takes none"),
+        ({"num_learners": 2}, "mean over its own agents' turns"),
     ],
 )
 def test_what_cannot_work_is_refused_with_the_reason(options, words):

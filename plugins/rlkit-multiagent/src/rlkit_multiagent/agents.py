@@ -9,6 +9,7 @@ from torch import Tensor
 
 from rlkit.agent import Minibatch, Slot, Targets
 from rlkit.common.codec import Leaves, Tree
+from rlkit.common.errors import ConfigError
 from rlkit.common.network import to_tensor
 from rlkit.common.transitions import Transitions
 from rlkit.kernels.losses import ppo_loss
@@ -25,6 +26,14 @@ class TeamPPO(TeamAgent):
     """Each policy takes PPO's steps on its own agents' turns, with a ratio and a clip for each."""
 
     kernels = ("loss", "adam", "gae")
+
+    def check_options(self) -> None:
+        super().check_options()
+        if self.options.num_learners > 1:
+            raise ConfigError(
+                f"{type(self).__name__} cannot have num_learners: each policy's loss is a mean "
+                "over its own agents' turns, which a share of the rows may lack. Leave it out."
+            )
 
     def setup(self) -> None:
         for module in (self.encoder, self.policy, self.distribution):

@@ -34,6 +34,7 @@ class OfflineAgent(OffPolicyAgent):
 
     Options: type[OfflineOptions] = OfflineOptions
     options: OfflineOptions
+    shares_updates = True
     slots = OffPolicyAgent.slots | {"storage": Slot(Replay, lambda _: UniformReplay(4_000_000))}
 
     def __init__(self, env: Any = None, eval_env: Any = None, **settings: Any) -> None:

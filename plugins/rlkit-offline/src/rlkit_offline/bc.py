@@ -23,6 +23,7 @@ _SLOTS = {
 class BC(OfflineAgent):
     """Maximises the likelihood of the data's actions: its loss is −log π(a | s)."""
 
+    shares_updates = True
     slots = _SLOTS | {
         "policy": Slot(ActorOnly),
         "distribution": Slot(Stochastic, lambda context: default_distribution(context.action)),

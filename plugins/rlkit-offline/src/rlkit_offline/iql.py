@@ -31,6 +31,7 @@ class IQL(OfflineAgent):
 
     Options = IQLOptions
     options: IQLOptions
+    shares_updates = True
     kernels = ("critic loss", "adam", "polyak")
     slots = OfflineAgent.slots | {
         "policy": Slot(ActorQV),

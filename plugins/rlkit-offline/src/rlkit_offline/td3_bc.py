@@ -5,6 +5,7 @@ from torch import Tensor
 from rlkit.agent import TD3, TD3Options
 from rlkit.common.batch import Batch
 from rlkit.common.options import Count, Scheduled
+from rlkit.kernels.share import batch_mean
 from rlkit_offline.agent import OfflineAgent, OfflineOptions
 
 
@@ -18,6 +19,7 @@ class TD3BC(OfflineAgent, TD3):
 
     Options = TD3BCOptions
     options: TD3BCOptions
+    shares_updates = True
     slots = TD3.slots | {"storage": OfflineAgent.slots["storage"]}
 
     def update_actor(self, features: Tensor, batch: Batch) -> None:
@@ -26,7 +28,7 @@ class TD3BC(OfflineAgent, TD3):
         action = self.action_of(self.policy(features))
         q = self.policy.critic.first(features, action)
         distance = (action - batch.action).square().mean(1)
-        scale = self.now(self.options.alpha) / max(q.detach().abs().mean().item(), 1e-8)
+        scale = self.now(self.options.alpha) / max(batch_mean(q.abs()).item(), 1e-8)
         loss = (batch.weight * (distance - scale * q)).mean()
         self.actor_optimizer.minimize(loss)
         self.record(policy_loss=loss.item(), bc_loss=distance.detach().mean().item())
