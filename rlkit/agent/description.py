@@ -4,8 +4,12 @@ from typing import TYPE_CHECKING, Self
 
 from torch import nn
 
+from rlkit.agent.graphs import why_no_graphs
+from rlkit.agent.prefetch import why_no_prefetch
+from rlkit.common.transfers import why_not_pinned
 from rlkit.kernels.backend import native, why_not_native
 from rlkit.kernels.mlp import Mlp
+from rlkit.xploit.encoder.cnn import CnnEncoder
 
 if TYPE_CHECKING:
     from rlkit.agent.base import Agent
@@ -18,6 +22,7 @@ class Description(str):
     parameters: dict[str, int]  # in each slot
     native: dict[str, bool]  # for each piece
     reasons: dict[str, str]  # for each piece that is not native
+    accelerator: dict[str, str]  # for each speed-up, "on" or "off" and more; empty on the CPU
 
     @classmethod
     def of(cls, agent: "Agent") -> Self:
@@ -40,7 +45,11 @@ class Description(str):
         lines.append("Kernels" + ("" if why_not_native() else f" ({native.nn.instruction_set()})"))
         for piece, reason in pieces.items():
             lines.append(f"  {piece:<14}{f'reference: {reason}' if reason else 'native'}")
+        speed_ups = {} if agent.device == "cpu" else _speed_ups(agent)
+        if speed_ups:
+            lines += ["Accelerator", *(f"  {name:<14}{state}" for name, state in speed_ups.items())]
         description = cls("\n".join(lines))
+        description.accelerator = speed_ups
         description.modules, description.parameters = modules, parameters
         description.native = {piece: reason is None for piece, reason in pieces.items()}
         description.reasons = {piece: reason for piece, reason in pieces.items() if reason}
@@ -65,6 +74,23 @@ def _pieces(agent: "Agent") -> dict[str, str | None]:
     for module in agent._assembly.modules.values():
         pieces.update(module.native_pieces())
     return pieces
+
+
+def _speed_ups(agent: "Agent") -> dict[str, str]:
+    graphs, backbone = agent._modes.graphs, agent.backbone
+    narrow = any(isinstance(m, CnnEncoder) and m.learns_in_bfloat16 for m in agent.actor.modules())
+    narrow |= str(getattr(backbone, "dtype", "")) == "torch.bfloat16"
+    reasons = {
+        "pinned copies": why_not_pinned(agent.device),
+        "bfloat16": None if narrow else "no CNN or language model has that precision here",
+        "CUDA graphs": why_no_graphs(agent._assembly.context) if graphs is None else graphs.failure,
+    }
+    if hasattr(agent.options, "prefetch"):
+        reasons["prefetch"] = why_no_prefetch(agent.device, agent.options, agent.num_envs)
+    states = {name: f"off: {reason}" if reason else "on" for name, reason in reasons.items()}
+    if graphs is not None and not graphs.failure:
+        states["CUDA graphs"] += f": {len(graphs)} captured"
+    return states
 
 
 def _why_in_torch(network: nn.Module) -> str | None:

@@ -10,6 +10,7 @@ from torch import Tensor
 from rlkit.agent.assembly import Assembly
 from rlkit.agent.base import Agent
 from rlkit.agent.options import AgentOptions
+from rlkit.agent.prefetch import Prefetcher, why_no_prefetch
 from rlkit.agent.slot import Slot
 from rlkit.agent.target import Target
 from rlkit.agent.windows import add_histories, rescore
@@ -32,6 +33,7 @@ class OffPolicyOptions(AgentOptions):
     target_every: Count = 1
     tau: Rate = 0.005  # how far the target moves each time
     n_step: Count = 1
+    prefetch: bool = True  # on CUDA, copies the next batch while it learns from this one
 
 
 class OffPolicyAgent(Agent):
@@ -42,6 +44,7 @@ class OffPolicyAgent(Agent):
 
     Options: type[OffPolicyOptions] = OffPolicyOptions
     options: OffPolicyOptions
+    _prefetcher: Prefetcher | None = None
     slots = Agent.slots | {"storage": Slot(Replay, lambda context: UniformReplay())}
 
     def update(self, batch: Batch) -> Tensor:
@@ -92,6 +95,9 @@ class OffPolicyAgent(Agent):
         self._observe(transitions)
         # Each of the rows is one step, so the schedule is the same for any number of envs.
         start = max(now - len(transitions), self._stored_since + options.learning_starts)
+        if self._prefetcher:
+            rounds = now // options.train_every - start // options.train_every
+            self._prefetcher.expect(rounds * options.gradient_steps)
         for step in range(start + 1, now + 1):
             if step % options.train_every == 0:
                 for _ in range(options.gradient_steps):
@@ -110,10 +116,14 @@ class OffPolicyAgent(Agent):
 
     def _get_ready(self) -> None:
         self._prior.load_into(self)
+        if not (self._prefetcher or why_no_prefetch(self.device, self.options, self.num_envs)):
+            self._prefetcher = Prefetcher(self.device)
         self._targets = [part for part in self._learners().values() if isinstance(part, Target)]
 
     def _learn_offline(self) -> None:
         options, now = self.options, self.clock.steps
+        if self._prefetcher:
+            self._prefetcher.expect(self.num_envs)
         for step in range(now - self.num_envs + 1, now + 1):
             self._update_once()
             if step % options.target_every == 0:
@@ -127,7 +137,8 @@ class OffPolicyAgent(Agent):
 
     def _update_once(self) -> None:
         actor, storage = self.actor, self._storage
-        batch = storage.sample(self.options.batch_size)
+        size, ahead = self.options.batch_size, self._prefetcher
+        batch = ahead.sample(storage, size) if ahead else storage.sample(size)
         codec = actor.action_codec
         taken = codec.flatten(batch.action)
         if self.device == "cpu":  # on arrays this small, NumPy takes a third of torch's time

@@ -50,6 +50,7 @@ class AgentOptions(_Declared):
     ray_address: str | None = None  # left out, RAY_ADDRESS or else a Ray of this process's own
     num_learners: Count = 1  # processes that share each update
     weight_by_duration: bool = False  # makes up for the steps that slow environments do not take
+    cuda_graphs: bool = True  # on CUDA, replays the networks' passes in an update
     log_every: Count = 1_000
     eval_every: Count | None = None
     num_eval_episodes: Count = 10  # in each periodic evaluation

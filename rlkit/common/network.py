@@ -1,7 +1,7 @@
 """The base of modules that have weights, and what moves arrays in and out of them."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from typing import Any, Self
 
@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from rlkit.common.actions import Arrays
 from rlkit.common.errors import ConfigError
 from rlkit.common.module import Context, Module
+from rlkit.common.transfers import send
 
 __all__ = ["Kernel", "Network", "kernel_of", "to_tensor"]
 
@@ -65,7 +66,7 @@ class Network(Lean, Module):
         super().__init__()
 
     def bind(self, context: Context) -> Self:
-        with seeded(context.seed):
+        with seeded(context.seed), seeded_on(context.device, context.seed):
             try:
                 super().bind(context)
             except (MemoryError, RuntimeError) as error:
@@ -109,9 +110,25 @@ def seeded(seed: int) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def seeded_on(device: str, seed: int) -> Iterator[None]:
+    """Likewise for an accelerator's generator. For the CPU it does nothing."""
+    if device == "cpu":
+        yield
+        return
+    backend = torch.get_device_module(device)
+    before = backend.get_rng_state(device)
+    with backend.device(device) if ":" in device and hasattr(backend, "device") else nullcontext():
+        backend.manual_seed(seed)  # of the current device
+    try:
+        yield
+    finally:
+        backend.set_rng_state(before, device)
+
+
 def to_tensor(array: np.ndarray, device: str) -> Tensor:
     tensor = torch.from_numpy(array)
-    return tensor if device == "cpu" else tensor.to(device)
+    return tensor if device == "cpu" else send(tensor, device)
 
 
 def to_tensors(state: Mapping[str, Any]) -> dict[str, Any]:

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlkit.common.devices import check_device
+from rlkit.common.devices import check_device, gpu, is_cuda
 from rlkit.common.dialogue import Chat, shortened
 from rlkit.common.errors import BackboneError, ConfigError
 from rlkit.common.module import Context
@@ -96,11 +96,11 @@ class LocalBackbone(Backbone):
             return self.context.device
         if (given := str(self._expected.get("device") or "auto")) != "auto":
             return check_device(given)
-        return "cuda" if torch.cuda.is_available() else "cpu"
+        return gpu() or "cpu"
 
     @property
     def dtype(self) -> torch.dtype:
-        auto = "bfloat16" if self.device.startswith("cuda") else "float32"
+        auto = "bfloat16" if is_cuda(self.device) else "float32"
         return getattr(torch, auto if self._dtype == "auto" else self._dtype)
 
     @property

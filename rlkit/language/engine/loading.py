@@ -72,6 +72,7 @@ class Source:
             dtype=dtype,
             device_map=device,
             use_safetensors=True,
+            use_kernels=False,  # or on a GPU it would fetch code from the hub, for inference alone
             output_loading_info=True,
             **options,
         )

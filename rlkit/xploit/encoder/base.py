@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from rlkit.common.codec import Tree
 from rlkit.common.errors import ConfigError
 from rlkit.common.module import Context
-from rlkit.common.network import Network, seeded
+from rlkit.common.network import Network, seeded, seeded_on
 
 
 class Encoder(Network):
@@ -34,7 +34,8 @@ class Encoder(Network):
     def bind(self, context: Context) -> Self:
         super().bind(context)
         try:
-            with seeded(context.seed):  # lazy layers draw their weights now
+            # Lazy layers draw their weights now.
+            with seeded(context.seed), seeded_on(context.device, context.seed):
                 self.feature_dim = self._measure(context)
         except ConfigError:
             del self.context

@@ -18,7 +18,7 @@ class CnnEncoder(Encoder):
 
     SMALLEST: ClassVar[int]  # the least height and width, in pixels
 
-    def __init__(self, layout: Layout = "auto", precision: Precision = "float32") -> None:
+    def __init__(self, layout: Layout = "auto", precision: Precision = "auto") -> None:
         super().__init__()
         self.layout, self.precision = layout, precision
 
@@ -41,7 +41,7 @@ class CnnEncoder(Encoder):
                 f"{context.obs.name}, {context.obs}, has {image.height}×{image.width}. "
                 "Use MlpEncoder, resize the image, or set `layout` if the axes were misread."
             )
-        self._bfloat16 = learns_in_bfloat16(self.precision, context.device, name)
+        self._bfloat16 = {context.device: learns_in_bfloat16(self.precision, context.device, name)}
         layers = nn.Sequential(*self.convolutions(image.channels), nn.Flatten())
         with torch.no_grad():
             width = layers(torch.zeros(1, image.channels, image.height, image.width)).shape[1]
@@ -50,10 +50,18 @@ class CnnEncoder(Encoder):
             if isinstance(layer, nn.Conv2d | nn.Linear):
                 self.initialize(layer)
 
+    @property
+    def learns_in_bfloat16(self) -> bool:
+        """On the device that it is on now, which may not be the one that it was built on."""
+        if (device := self.context.device) not in self._bfloat16:
+            self._bfloat16[device] = learns_in_bfloat16(self.precision, device, type(self).__name__)
+        return self._bfloat16[device]
+
     def forward(self, obs: Tensor) -> Tensor:
         images = self.image.arrange(obs)
         # Acting takes no gradient, and an exporter passes a subclass of Tensor.
-        if not (self._bfloat16 and torch.is_grad_enabled() and type(obs) is Tensor):
+        if not (torch.is_grad_enabled() and type(obs) is Tensor and self.learns_in_bfloat16):
             return self.layers(images)
-        with torch.autocast(images.device.type, torch.bfloat16):
+        # Each weight is cast once anyway, and a CUDA graph cannot hold a cached cast.
+        with torch.autocast(images.device.type, torch.bfloat16, cache_enabled=False):
             return self.layers(images).float()

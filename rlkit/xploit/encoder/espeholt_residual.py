@@ -22,7 +22,7 @@ class EspeholtResidualEncoder(CnnEncoder):
         feature_dim: Count = 256,
         layout: Layout = "auto",
         channels: Widths = (16, 32, 32),
-        precision: Precision = "float32",
+        precision: Precision = "auto",
     ) -> None:
         super().__init__(layout, precision)
         if not channels:

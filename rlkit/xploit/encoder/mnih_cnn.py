@@ -15,7 +15,7 @@ class MnihCnnEncoder(CnnEncoder):
     deep = True
 
     def __init__(
-        self, feature_dim: Count = 512, layout: Layout = "auto", precision: Precision = "float32"
+        self, feature_dim: Count = 512, layout: Layout = "auto", precision: Precision = "auto"
     ) -> None:
         super().__init__(layout, precision)
         self.feature_dim = feature_dim

@@ -20,7 +20,7 @@ class PathakCnnEncoder(CnnEncoder):
         self,
         feature_dim: Count | None = None,
         layout: Layout = "auto",
-        precision: Precision = "float32",
+        precision: Precision = "auto",
     ) -> None:
         super().__init__(layout, precision)
         self._projection = feature_dim

@@ -5,15 +5,18 @@ from typing import Literal
 
 import torch
 
+from rlkit.common.devices import is_cuda
 from rlkit.common.errors import RlkitWarning
 
-Precision = Literal["float32", "bfloat16"]
+Precision = Literal["auto", "float32", "bfloat16"]
 
 
 def learns_in_bfloat16(precision: Precision, device: str, owner: str) -> bool:
     """Warns and does not refuse, so that a checkpoint opens on any machine."""
     if precision == "float32":
         return False
+    if precision == "auto":
+        return is_cuda(device) and _has_bfloat16(device)
     if not (able := _has_bfloat16(device)):
         warnings.warn(
             f"{owner} has precision='bfloat16', but the device {device!r} has no instructions for "
@@ -25,7 +28,7 @@ def learns_in_bfloat16(precision: Precision, device: str, owner: str) -> bool:
 
 
 def _has_bfloat16(device: str) -> bool:
-    if device.startswith("cuda"):
+    if is_cuda(device):
         return torch.cuda.get_device_capability(device)[0] >= 8
     if device != "cpu" or not torch.backends.mkldnn.is_available():
         return False

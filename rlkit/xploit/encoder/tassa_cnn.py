@@ -20,7 +20,7 @@ class TassaCnnEncoder(CnnEncoder):
         self,
         feature_dim: Count | None = 50,
         layout: Layout = "auto",
-        precision: Precision = "float32",
+        precision: Precision = "auto",
     ) -> None:
         super().__init__(layout, precision)
         self._projection = feature_dim

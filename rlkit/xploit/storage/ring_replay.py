@@ -14,6 +14,7 @@ from rlkit.common.errors import CheckpointError, ConfigError, StorageError
 from rlkit.common.module import Context
 from rlkit.common.options import Count, Natural, Range, check_value
 from rlkit.common.schedules import Linear, Schedule, value_at
+from rlkit.common.transfers import send
 from rlkit.common.transitions import Transitions
 from rlkit.kernels.replay import Layout, ReplayKernels, load_ring, save_ring
 from rlkit.xploit.storage.base import Replay, Runs
@@ -104,7 +105,7 @@ class RingReplay(Replay):
         tensors = list(map(torch.from_numpy, (*columns, reward, discount, weight, serials)))
         context = self.context
         if context.device != "cpu":
-            tensors = [tensor.to(context.device) for tensor in tensors]
+            tensors = [send(tensor, context.device) for tensor in tensors]
         obs, action, _, next_obs, mask, next_mask = self._name(tensors)
         return Batch(
             context.obs.unflatten(obs),

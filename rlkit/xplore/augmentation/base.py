@@ -10,6 +10,7 @@ from rlkit.common.codec import Tree
 from rlkit.common.errors import ConfigError, SpaceError, suggest
 from rlkit.common.leaf import Leaf
 from rlkit.common.module import Context, Module
+from rlkit.common.transfers import send
 from rlkit.xploit.encoder.image import Layout
 from rlkit.xplore.augmentation.views import Picture, Values, is_codes, is_picture
 
@@ -40,7 +41,8 @@ class Augmentation(Module):
     def tensor(self, draws: np.ndarray) -> Tensor:
         """Moves draws to the device. They are made on the host, so every device gets the same."""
         dtype = torch.float32 if draws.dtype.kind == "f" else None
-        return torch.as_tensor(draws, dtype=dtype, device=self.context.device)
+        tensor, device = torch.as_tensor(draws, dtype=dtype), self.context.device
+        return tensor if device == "cpu" else send(tensor, device)
 
 
 class Leafwise(Augmentation, Generic[View]):
