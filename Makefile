@@ -44,7 +44,10 @@ test-extras: .venv/.extras
 	.ci/system-packages libegl1 libgl1-mesa-dri libosmesa6 libqt5gui5
 	$(BIN)/python -m pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile tests/extras
 
+# The tokenizer is fetched first, as the tests have no network.
 test-cluster: .venv/.plugins
+	$(BIN)/python -c "import transformers, tests.language.support as s; \
+		transformers.AutoTokenizer.from_pretrained(s.MODEL)"
 	.ci/loopback $(BIN)/python -m pytest -q tests/cluster
 
 # It runs on the kernels' references, to spare a second build of the extension.

@@ -10,10 +10,9 @@ from torch import Tensor
 
 from rlkit.agent.sequences import Sequences, Steps
 from rlkit.common.codec import Tree
-from rlkit.common.transitions import Transitions
+from rlkit.common.transitions import Transitions, successors
 from rlkit.xploit.actor import Actor
 from rlkit.xploit.memory import Memory
-from rlkit.xploit.storage.rollout import successors
 
 
 @dataclass(slots=True)

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, cast
 
 from rlkit.agent.options import AgentOptions
@@ -14,7 +14,10 @@ from rlkit.env.goals import find_method
 from rlkit.env.recipe import names_recipe, read
 from rlkit.env.repeats import RepeatingSource
 from rlkit.rollout import AsyncCollector, Collector, Evaluation, evaluate
+from rlkit.rollout.distributed.collector import RayCollector
+from rlkit.rollout.distributed.fleet import Placement
 from rlkit.rollout.pool import check_schedulable
+from rlkit.rollout.streaming import StreamingCollector
 from rlkit.xploit.scheduler import Scheduler
 
 
@@ -45,7 +48,8 @@ class Envs:
         self.action = ActionCodec(facts["action_space"])
         self._settings: dict[str, Any] = {}
         self._train, self._test = train, test
-        self._collector: Collector | AsyncCollector | None = None
+        self._collector: Collector | StreamingCollector | None = None
+        self._placement: Placement | None = None  # on Ray
         self._scheduler: Scheduler | None = None
         self._repeats = 1  # training episodes from each start
         self._loading = False  # a saved agent may be given any env, to be evaluated on
@@ -115,7 +119,10 @@ class Envs:
     def configure(self, seed: int, options: AgentOptions) -> None:
         workers, timeout = options.num_workers, options.env_timeout
         self._settings = {"seed": seed, "num_workers": workers, "timeout": timeout}
-        if self._train.source and self._train.source.num_envs == self.num_envs:
+        if options.num_actors:
+            self._placement = Placement(*(getattr(options, f.name) for f in fields(Placement)))
+        source = None if self._loading and self._placement else self._train.source
+        if source and source.num_envs == self.num_envs:
             self.collector()  # starts nothing, but refuses workers that cannot be had
 
     def repeat_starts(self, times: int) -> None:
@@ -137,7 +144,7 @@ class Envs:
             self._drop_collector(self._collector.state_dict())
         self._scheduler = scheduler
 
-    def collector(self) -> Collector | AsyncCollector:
+    def collector(self) -> Collector | StreamingCollector:
         if self._collector is None:
             source = self._open(self._train)
             if source.num_envs != self.num_envs:
@@ -147,8 +154,10 @@ class Envs:
                 )
             if self._repeats > 1:
                 source = RepeatingSource(source, self._repeats)
-            collector: Collector | AsyncCollector
-            if self._scheduler is None:
+            collector: Collector | StreamingCollector
+            if self._placement:
+                collector = RayCollector(source, self._placement, self._scheduler, **self._settings)
+            elif self._scheduler is None:
                 collector = Collector(source, **self._settings)
             else:
                 settings = {name: self._settings[name] for name in ("seed", "num_workers")}

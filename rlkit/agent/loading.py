@@ -8,6 +8,7 @@ from rlkit.agent.base import Agent
 from rlkit.agent.envs import Envs
 from rlkit.common.errors import CheckpointError, ConfigError, RlkitError, suggest
 from rlkit.common.options import check_options
+from rlkit.common.slots import FOR_ACTORS, PLACEMENT
 from rlkit.plugin import registry
 from rlkit.plugin.specs import from_json, module_from_json
 from rlkit.run.checkpoint import read_checkpoint
@@ -30,10 +31,12 @@ def load(
 
     `env`, `eval_env`, `agent` and `modules` supply what has no registered name. An env is needed
     only to train or evaluate. An agent from a run folder goes on writing to that folder.
-    `logger` replaces the saved one, and None leaves it out.
+    `logger` replaces the saved one, and None leaves it out. `num_actors`, `num_learners` and the
+    other options that say where the work is done replace the saved ones too.
     """
     if env is None and eval_env is None and (env_kwargs or wrappers):
         raise ConfigError("env_kwargs and wrappers apply to an env given here. Pass env too.")
+    placement = {name: modules.pop(name) for name in PLACEMENT if name in modules}
     checkpoint = read_checkpoint(find_checkpoint(path))
     header, how = checkpoint.header, {"env_kwargs": env_kwargs, "wrappers": wrappers}
     try:
@@ -46,7 +49,7 @@ def load(
             seed=header["seed"],
             device=device,
             pretraining=header["pretraining"],
-            **_options(cls, header),
+            **_placed(_options(cls, header), placement),
             **{slot: None for slot, kind in cls.slots.items() if kind.optional}
             | _modules(saved, modules),
         )
@@ -86,6 +89,14 @@ def _options(cls: type[Agent], header: Mapping[str, Any]) -> dict[str, Any]:
         for name, value in saved.items()
         if name in header["explicit"] or value != getattr(cls.Options, name, ...)
     }
+
+
+def _placed(saved: dict[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """Without actors, the saved options that only they need go too."""
+    dropped = {"ray_address"}
+    if given.get("num_actors") == 0:
+        dropped |= {*FOR_ACTORS} | (set() if saved.get("num_workers") else {"env_timeout"})
+    return {name: value for name, value in saved.items() if name not in dropped} | dict(given)
 
 
 def _replaces_logger(saved: Mapping[str, Any], given: Mapping[str, Any]) -> bool:

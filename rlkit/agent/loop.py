@@ -1,7 +1,8 @@
 """The training loop, the same for every algorithm."""
 
 import math
-from collections.abc import Iterator
+import warnings
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
@@ -9,10 +10,21 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from rlkit.agent import saving
-from rlkit.common.errors import BackboneError, CheckpointError, RlkitError, StorageError
+from rlkit.agent.publishing import AgentPublisher
+from rlkit.common.errors import (
+    BackboneError,
+    CheckpointError,
+    ConfigError,
+    RlkitError,
+    RlkitWarning,
+    StorageError,
+)
 from rlkit.common.schedules import value_at
-from rlkit.rollout import AsyncCollector
-from rlkit.rollout.collector import Explore
+from rlkit.common.transitions import Transitions
+from rlkit.rollout.collector import Collector, Explore
+from rlkit.rollout.distributed.collector import RayCollector
+from rlkit.rollout.durations import Durations
+from rlkit.rollout.streaming import StreamingCollector
 from rlkit.run.callbacks import Callbacks
 from rlkit.run.interrupts import Interrupts
 from rlkit.run.progress import View, showing
@@ -31,6 +43,9 @@ class Loop:
         self.metrics: dict[str, float] = {}
         self._evaluation: dict[str, float] = {}
         self._collector, self._memory = agent._envs.collector(), MemoryGauge()
+        if isinstance(self._collector, RayCollector):
+            self._collector.attach(AgentPublisher(agent))
+        self._collect = _collecting(agent, self._collector)
         self._split = TimeSplit()
         self._mark = self._start = self._now()
         self._view: View
@@ -44,7 +59,7 @@ class Loop:
                 stack.enter_context(self.folder.writing(saving.header(agent), logged))
                 stack.push(self._record_error)
             stack.enter_context(agent._training(target))
-            if isinstance(self._collector, AsyncCollector):
+            if isinstance(self._collector, StreamingCollector):
                 stack.enter_context(_tidying(self._collector, interrupts))
             if agent._meter:
                 stack.enter_context(agent._meter.counting(agent.backbone))
@@ -104,6 +119,9 @@ class Loop:
         on_step = callbacks.handlers["on_step"]
         watched = on_step or callbacks.handlers["on_transitions"]
         with self._using_envs(timed):
+            if isinstance(self._collector, RayCollector) and clock.steps < target:
+                with interrupts.at_once():  # a cluster may keep its actors waiting for minutes
+                    self._collector.launch()
             while clock.steps < target and interrupts.caught is None and not callbacks.stop:
                 if untimed:
                     end = min(clock.steps + untimed * width, due, target)
@@ -122,7 +140,7 @@ class Loop:
     def _timed_step(self, explore: Explore) -> None:
         agent, clock, split = self.agent, self.clock, self._split
         updates, acting, began = clock.updates, split.acting, perf_counter()
-        transitions = self._collector.collect(explore)
+        transitions = self._collect(explore)
         collected = perf_counter()
         collecting, acting = collected - began, split.acting - acting
         agent._storage.store(transitions)
@@ -139,7 +157,7 @@ class Loop:
     def _quick_steps(self, explore: Explore, end: float, interrupts: Interrupts) -> int:
         """Takes steps until `end` or an episode's, timed only as a whole. Returns their number."""
         agent, clock, episodes = self.agent, self.clock, self._collector.episodes
-        collect, absorb = self._collector.collect, agent.absorb
+        collect, absorb = self._collect, agent.absorb
         width, recording = agent.num_envs, agent._recording
         steps, updates, began = clock.steps, clock.updates, perf_counter()
         while clock.steps < end and not episodes and interrupts.caught is None:
@@ -155,9 +173,9 @@ class Loop:
 
     @contextmanager
     def _using_envs(self, explore: Explore) -> Iterator[None]:
-        """Under a scheduler the envs step between updates, and the last step is awaited."""
+        """A streaming collector steps its envs between updates, and its last step is awaited."""
         agent, collector, split = self.agent, self._collector, self._split
-        if not isinstance(collector, AsyncCollector):
+        if not isinstance(collector, StreamingCollector):
             with collector.in_use():
                 yield
             return
@@ -256,7 +274,7 @@ class Loop:
         for module in agent._assembly.modules.values():
             row.update(module.metrics())
         row["seconds"] = self.stats.seconds + now.time - self._mark.time
-        row.update(agent._figures())
+        row.update(agent._figures() | self._collector.metrics())
         row.update(now.since(since))
         row["memory_mb"] = self._memory.megabytes(self._collector.pids(), now.time)
         return row
@@ -267,8 +285,25 @@ class Loop:
             self.agent._saved_at = self.clock.steps
 
 
+def _collecting(
+    agent: "Agent", collector: Collector | StreamingCollector
+) -> Callable[[Explore], Transitions]:
+    """The collector's `collect`, which with `weight_by_duration` gives each row its weight."""
+    if not agent.options.weight_by_duration:
+        return collector.collect
+    if isinstance(collector, Collector):
+        fault = "weight_by_duration would be ignored: envs that step together take the same time."
+        if not agent.steps:
+            raise ConfigError(f"{fault} Give a scheduler or num_actors, or leave it out.")
+        warnings.warn(fault, RlkitWarning, stacklevel=4)
+    durations = collector.durations = collector.durations or Durations(
+        agent.num_envs, 2 * agent._backlog_limit
+    )
+    return lambda explore: durations.weigh(collector.collect(explore))
+
+
 @contextmanager
-def _tidying(collector: AsyncCollector, interrupts: Interrupts) -> Iterator[None]:
+def _tidying(collector: StreamingCollector, interrupts: Interrupts) -> Iterator[None]:
     """Leaves no worker behind a `train` call that an error or a signal cuts short."""
     try:
         yield

@@ -16,10 +16,11 @@ from rlkit.agent.target import Target
 from rlkit.agent.windows import add_histories, rescore
 from rlkit.common.batch import Batch
 from rlkit.common.codec import Leaves
-from rlkit.common.network import Tensors
+from rlkit.common.network import Tensors, to_tensor
 from rlkit.common.options import Count, Natural, Rate
 from rlkit.common.transitions import Transitions
 from rlkit.rollout.collector import Explore
+from rlkit.rollout.durations import DURATION
 from rlkit.xploit.pilot import Pilot
 from rlkit.xploit.storage import Replay, UniformReplay
 
@@ -114,6 +115,10 @@ class OffPolicyAgent(Agent):
         if self._reward_scale:
             self._reward_scale.observe(transitions)
 
+    def _replay_needs(self) -> dict[str, Any]:
+        weighs = self.options.weight_by_duration
+        return {"extras": {DURATION: (np.dtype(np.float32), ())}} if weighs else {}
+
     def _get_ready(self) -> None:
         self._prior.load_into(self)
         if not (self._prefetcher or why_no_prefetch(self.device, self.options, self.num_envs)):
@@ -145,6 +150,9 @@ class OffPolicyAgent(Agent):
             batch.action = torch.from_numpy(codec.encode([leaf.numpy() for leaf in taken]))
         else:
             batch.action = codec.encode(taken, Tensors(self.device))
+        if self.options.weight_by_duration:
+            drawn = storage.runs(batch.index.numpy(force=True), 0, 0).rows
+            batch.weight = batch.weight * to_tensor(drawn.extras[DURATION], self.device)
         if actor.planner is not None:
             add_histories(batch, actor, storage)
         if self._curiosity:

@@ -19,14 +19,15 @@ from rlkit.common.codec import Leaves, Tree
 from rlkit.common.errors import ConfigError, RlkitWarning
 from rlkit.common.network import to_tensor
 from rlkit.common.options import Count, Fraction, Positive
-from rlkit.common.transitions import Transitions
+from rlkit.common.transitions import Transitions, successors
 from rlkit.kernels.autograd import no_grad
 from rlkit.rollout.collector import Explore
+from rlkit.rollout.durations import DURATION
 from rlkit.xploit.encoder.cnn import CnnEncoder
 from rlkit.xploit.memory import Memory
 from rlkit.xploit.policy import ActorCritic
 from rlkit.xploit.storage import Replay
-from rlkit.xploit.storage.rollout import RolloutStorage, successors
+from rlkit.xploit.storage.rollout import RolloutStorage
 from rlkit.xploit.text_pilot import pilot_for
 
 
@@ -109,7 +110,8 @@ class OnPolicyAgent(Agent):
 
     def check_modules(self) -> None:
         super().check_modules()
-        idle = {"replay_ratio", "replay_length"} | ({"max_lag"} if not self.scheduler else set())
+        lags = self.scheduler or self.options.num_actors
+        idle = {"replay_ratio", "replay_length"} | (set() if lags else {"max_lag"})
         if idle & self._explicit and not isinstance(self.storage, Replay):
             fault = f"{min(idle & self._explicit)} would be ignored: the storage is no replay."
             if not self._was_off_policy:
@@ -186,7 +188,7 @@ class OnPolicyAgent(Agent):
         for done in range(rounds):
             self._carried = carried and carried.copy()
             share = [(update, (count + done) // rounds) for update, count in phases]
-            returns = self._round(self._lesson(rollout), share, moved=done > 0)
+            returns = self._round(self._lesson(rollout).by_duration(), share, moved=done > 0)
         self.after_rollout(rollout, returns[: len(rollout)], carried)
 
     def _targets(self, lesson: Lesson, steps: Steps, successor: np.ndarray, moved: bool) -> Targets:
@@ -232,6 +234,8 @@ class OnPolicyAgent(Agent):
         floats, width = np.dtype(np.float32), self._envs.action.width
         extras: dict[str, Any] = {"sample": (floats, (width,)), "log_prob": (floats, ())}
         extras["version"] = np.dtype(np.int64), ()
+        if self.options.weight_by_duration:
+            extras[DURATION] = floats, ()
         return {"extras": extras, "fresh_rows": (self.options.max_lag + 1) * self._rollout_size}
 
     def _installed(self, afresh: bool, same_actor: bool) -> None:

@@ -16,7 +16,7 @@ from rlkit.common.options import (
     check_options,
     declared_options,
 )
-from rlkit.common.slots import SLOTS
+from rlkit.common.slots import FOR_ACTORS, SLOTS
 from rlkit.kernels.mlp import Activation
 
 
@@ -57,15 +57,6 @@ class AgentOptions(_Declared):
     save_every: Count | None = 100_000
 
 
-#: Where the work is done. A saved agent may be given others.
-PLACEMENT = (
-    "num_actors",
-    "num_inference_workers",
-    "inference_device",
-    "actor_cpus",
-    "ray_address",
-    "num_learners",
-)
 _ARGUMENTS = ("eval_env", "num_envs", "seed", "device", "tag", "run_dir", "env_kwargs", "wrappers")
 # What Stable-Baselines3, CleanRL and RLLTE call the same things.
 _ELSEWHERE = {
@@ -113,7 +104,7 @@ def parse_options(owner: str, cls: type, given: Mapping[str, Any]) -> Any:
 
 
 def _check_placement(options: AgentOptions, given: Mapping[str, Any]) -> None:
-    for name in ("num_inference_workers", "inference_device", "actor_cpus"):
+    for name in FOR_ACTORS:
         if name in given and given[name] != getattr(AgentOptions, name) and not options.num_actors:
             raise ConfigError(f"{name} is for Ray actors. Give num_actors too.")
     if options.ray_address and not options.num_actors and options.num_learners == 1:

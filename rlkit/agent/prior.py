@@ -3,11 +3,14 @@
 import warnings
 import zlib
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from rlkit.common.errors import ConfigError, DataError, RlkitWarning
 from rlkit.common.transitions import Transitions
+from rlkit.rollout.durations import DURATION
 from rlkit.xploit.storage import Replay
 
 if TYPE_CHECKING:
@@ -41,7 +44,8 @@ class Prior:
         for piece in agent.prior_experience():
             start, end = end, end + len(piece)
             if end > self.stored:
-                agent.storage.store(piece)
+                usual = {DURATION: np.ones(len(piece), np.float32)}
+                agent.storage.store(replace(piece, extras=usual | piece.extras))
                 self.stored = end
                 if end <= self.observed and agent._curiosity:  # its notes went with the replay
                     agent._curiosity.watch(piece, agent.storage)

@@ -8,6 +8,7 @@ import numpy as np
 
 from rlkit.agent.curiosity import Curiosity
 from rlkit.common.transitions import Transitions
+from rlkit.rollout.durations import DURATION
 from rlkit.xploit.planner.history import spans, starts_of
 from rlkit.xploit.storage import Replay
 
@@ -23,6 +24,15 @@ class Lesson:
     weight: np.ndarray | None = None  # for the critic and the planner; None is all ones
     policy_weight: np.ndarray | None = None  # before the policy's own ratio; 0 past the lag bound
     index: np.ndarray | None = None  # the replay's name for each fresh or drawn row, or else −1
+
+    def by_duration(self) -> "Lesson":
+        """With each row's weights multiplied by its duration, where the rows have one."""
+        if (duration := self.rows.extras.get(DURATION)) is None:
+            return self
+        weight, policy_weight = (
+            duration if own is None else own * duration for own in (self.weight, self.policy_weight)
+        )
+        return replace(self, weight=weight, policy_weight=policy_weight)
 
 
 class Rehearsal:

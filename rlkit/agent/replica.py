@@ -3,6 +3,7 @@
 import io
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import cloudpickle
@@ -10,10 +11,10 @@ import numpy as np
 import torch
 
 from rlkit.agent.envs import Envs
-from rlkit.agent.options import PLACEMENT
 from rlkit.common.errors import ConfigError
 from rlkit.common.module import Module
 from rlkit.common.seeding import derive_seed
+from rlkit.common.slots import PLACEMENT
 from rlkit.env.registered import registrations
 from rlkit.xploit.storage import UniformReplay
 from rlkit.xploit.storage.rollout import RolloutStorage
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from rlkit.agent.base import Agent
 
 _LEFT_BEHIND = ("reward", "logger")
+_OF_THE_HOST = {*PLACEMENT, "prefetch", "cuda_graphs"}
 
 
 @dataclass(frozen=True)
@@ -38,15 +40,16 @@ class Replica:
     @staticmethod
     def of(agent: "Agent") -> "Replica":
         cls, held = type(agent), agent._assembly.modules
-        options = {name: getattr(agent.options, name) for name in agent._explicit - {*PLACEMENT}}
-        modules: dict[str, Module | None] = {s: None for s, k in cls.slots.items() if k.optional}
-        modules |= {s: _unbuilt(m) for s, m in held.items() if s not in _LEFT_BEHIND}
-        modules["storage"] = _smallest_storage(agent)
+        options = {name: getattr(agent.options, name) for name in agent._explicit - _OF_THE_HOST}
+        held = {**held, "storage": _smallest_storage(agent)}
+        modules = {
+            s: partial(type(m), **m.config) for s, m in held.items() if s not in _LEFT_BEHIND
+        }
         if "env_timeout" in options and not agent.options.num_workers:
             del options["env_timeout"]
         buffer = io.BytesIO()
         try:
-            parts = cls, agent._envs.to_json(), agent.seed, options | modules
+            parts = cls, agent._envs.to_json(), agent.seed, options, modules
             torch.save(parts, buffer, pickle_module=cloudpickle)
         except Exception as error:
             raise ConfigError(
@@ -59,18 +62,14 @@ class Replica:
         """A new agent, whose random numbers are those of `stream` and of no other replica."""
         self.register()
         parts: Any = torch.load(io.BytesIO(self.pickled), "cpu", weights_only=False)
-        cls, envs, seed, arguments = parts
+        cls, envs, seed, arguments, modules = parts
+        arguments |= {slot: None for slot, kind in cls.slots.items() if kind.optional}
+        arguments |= {slot: make() for slot, make in modules.items()}
         agent = cls(Envs.from_json(envs, None, None), seed=seed, device=device, **arguments)
         agent.rng = np.random.default_rng(derive_seed(seed, *stream, "algorithm"))
         for slot, module in agent._assembly.modules.items():
             module.rng = np.random.default_rng(derive_seed(seed, *stream, slot))
         return agent
-
-
-def _unbuilt(module: Module) -> Module:
-    fresh = module.fresh()
-    vars(fresh)["_expected"] = {}  # its device may be another
-    return fresh
 
 
 def _smallest_storage(agent: "Agent") -> Module:
@@ -80,4 +79,4 @@ def _smallest_storage(agent: "Agent") -> Module:
     if slot.takes(UniformReplay):
         steps = getattr(agent.options, "n_step", 1) + (agent._envs.frame_stack or 1) + 2
         return UniformReplay(capacity=4 * steps * agent.num_envs)
-    return _unbuilt(agent.storage)
+    return agent.storage

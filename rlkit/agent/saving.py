@@ -36,8 +36,9 @@ def header(agent: "Agent") -> dict[str, Any]:
         "options": {
             field.name: to_json(getattr(options, field.name), f"The option {field.name}")
             for field in dataclasses.fields(options)
+            if field.name != "ray_address"  # a file must not choose where to connect
         },
-        "explicit": sorted(agent._explicit),
+        "explicit": sorted(agent._explicit - {"ray_address"}),
         "modules": {slot: module_to_json(m) for slot, m in agent._assembly.modules.items()},
         "env": agent._envs.to_json(),
     }

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import rlkit
 from rlkit.cli.output import typed_as
 from rlkit.common.errors import ConfigError
+from rlkit.common.slots import PLACEMENT
 from rlkit.config.arguments import to_arguments
 from rlkit.config.environment import NamedEnv
 from rlkit.config.settings import Setting, merge, parse_flag, traced_to
@@ -51,9 +52,9 @@ def located(path: Path, *, resumes: bool = False) -> Path:
 
 
 def overrides(env: str | None, assignments: list[str] | None) -> tuple[NamedEnv, list[Setting]]:
-    """What a trained agent can be given anew: its env, and its backbone's and logger's settings."""
+    """What a trained agent can be given anew: its env, placement, backbone and logger."""
     settings = merge([], [s for text in assignments or () for s in parse_flag(text)])
-    modules = [setting for setting in settings if setting.key[0] in ("backbone", "logger")]
+    modules = [s for s in settings if s.key[0] in ("backbone", "logger", *PLACEMENT)]
     return NamedEnv.from_settings(env, [s for s in settings if s not in modules]), modules
 
 
@@ -74,6 +75,10 @@ def loaded(
         raise ConfigError(f"{logger[0].origin}: a logger hears only of training. Leave it out.")
     keeps_logger = trains and ("logger", "name") not in [setting.key for setting in logger]
     how = {**env.options, **({} if keeps_logger else {"logger": None})}
+    if placement := [setting for setting in modules if setting.key[0] in PLACEMENT]:
+        if not trains:
+            raise ConfigError(f"{placement[0].origin}: that is only for training. Leave it out.")
+        how |= to_arguments(placement, {"ray_address": str | None, "inference_device": str})
     with asking_for(env), rlkit.load(folder, env.id, device=device, **how) as agent:
         if backbone:
             _reconnect(agent, backbone)

@@ -20,7 +20,8 @@ EnvSettings = Annotated[
     typer.Option(
         "--set",
         metavar="KEY=VALUE",
-        help="env_kwargs.NAME or wrappers, for --env; backbone.NAME; logger.",
+        help="env_kwargs.NAME or wrappers, for --env; backbone.NAME; logger; to resume, also "
+        "num_actors, num_learners and ray_address.",
     ),
 ]
 NoChecksum = Annotated[

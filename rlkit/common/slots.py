@@ -1,4 +1,4 @@
-"""The places in an agent that take a module."""
+"""The places in an agent that take a module, and the options that place its work."""
 
 SLOTS = (
     "backbone",
@@ -12,3 +12,6 @@ SLOTS = (
     "reward",
     "logger",
 )
+FOR_ACTORS = ("num_inference_workers", "inference_device", "actor_cpus")
+#: Where the work is done. A saved agent may be given others.
+PLACEMENT = ("num_actors", *FOR_ACTORS, "ray_address", "num_learners")

@@ -8,7 +8,7 @@ import numpy as np
 
 from rlkit.common.codec import Leaves
 
-__all__ = ["Transitions"]
+__all__ = ["Transitions", "successors"]
 
 
 @dataclass(slots=True)
@@ -38,7 +38,7 @@ class Transitions:
         return _combine([self], lambda arrays: arrays[0][rows])
 
     @staticmethod
-    def concatenate(parts: Sequence["Transitions"]) -> "Transitions":
+    def concatenate(parts: Sequence["Transitions", "successors"]) -> "Transitions":
         return _combine(parts, np.concatenate)
 
     def state_dict(self) -> dict[str, Any]:
@@ -47,6 +47,17 @@ class Transitions:
     @staticmethod
     def from_state_dict(state: Mapping[str, Any]) -> "Transitions":
         return Transitions(**state)
+
+
+def successors(rows: Transitions) -> np.ndarray:
+    """For each row, the later row that continues its episode, or -1."""
+    order = np.argsort(rows.env, kind="stable")
+    this, following = order[:-1], order[1:]
+    ended = rows.terminated | rows.truncated
+    continues = (rows.env[this] == rows.env[following]) & ~ended[this] & ~rows.first[following]
+    successor = np.full(len(rows), -1)
+    successor[this[continues]] = following[continues]
+    return successor
 
 
 def _combine(parts: Sequence[Transitions], merge: Callable[[Any], np.ndarray]) -> Transitions:

@@ -75,6 +75,9 @@ def _over(recipe: Recipe, settings: list[Setting]) -> list[Setting]:
             table.pop(rest[0], None)
         if slot == "backbone" and rest in (["name"], ["layers"]):  # it brings its own defaults
             table = {key: value for key, value in table.items() if key not in ("encoder", "policy")}
+    actors = next((s.value for s in settings if s.key == ("num_actors",)), 0)
+    if isinstance(actors, int) and actors > table.get("num_envs", actors):
+        table["num_envs"] = actors  # each needs one
     base = [Setting(key, value, origin) for key, value in leaves(table)]
     merged = merge(base, settings)
     return _kept_capacity(base, merged) + merged

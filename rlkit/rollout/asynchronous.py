@@ -1,39 +1,33 @@
 """The collector that lets every environment run at its own pace."""
 
 import time
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rlkit.common.codec import Leaves
-from rlkit.common.errors import BackboneError, CheckpointError, EnvError
+from rlkit.common.errors import EnvError
 from rlkit.common.options import Natural, check_value
 from rlkit.common.seeding import derive_seed
 from rlkit.common.transitions import Transitions
 from rlkit.env import EnvSource
 from rlkit.rollout.backlog import join, split
-from rlkit.rollout.base import BaseCollector, warn
+from rlkit.rollout.base import warn
 from rlkit.rollout.collector import Explore
 from rlkit.rollout.lanes import Lane, Lanes
 from rlkit.rollout.pool import check_schedulable
 from rlkit.rollout.reader import Reader
 from rlkit.rollout.records import Packing, Record
+from rlkit.rollout.streaming import StreamingCollector
 
 if TYPE_CHECKING:
     from rlkit.xploit.scheduler import Scheduler
 
-#: (obs, mask, first, env) to the value of each row.
-Critic = Callable[[Leaves, np.ndarray | None, np.ndarray, np.ndarray], np.ndarray]
 
-
-class AsyncCollector(BaseCollector[Lanes]):
+class AsyncCollector(StreamingCollector[Lanes]):
     """Steps envs in workers, by default one each, and acts for whichever are ready.
 
-    Finished steps wait in a backlog. No step starts while `backlog_limit` rows are waiting or in
-    flight, or while one in flight has been overtaken by that many. So fewer than twice that many
-    rows are handed over between the choice of an action and its own row.
+    No step starts while one in flight has been overtaken by `backlog_limit` others.
     """
 
     def __init__(
@@ -43,86 +37,24 @@ class AsyncCollector(BaseCollector[Lanes]):
         check_schedulable(source, check_value("num_workers", num_workers, Natural))
         self.num_workers: int = int(num_workers) or self.num_envs
         self.scheduler = scheduler  # may be replaced after `pause`
-        self.backlog_limit = 32 * self.num_envs  # there is always room for one batch
-        self.worth: Critic | None = None
-        #: The steps that the policy attends over, for η_bw. None is the whole episode.
-        self.window: int | None = 1
         self._packing = Packing(Reader(source.observation_space, source.action_space))
         self._records: list[Record] = []  # the backlog is `_waiting`, and then these
         self._flight: dict[int, tuple[int, Any, int]] = {}  # env: its serial number, extras and row
         self._sent = 0
         self._extras: Mapping[str, np.ndarray] = {}  # the latest that `explore` gave
         self._queue = list(range(self.num_envs))  # the order in which envs go on after a pause
-        self._paused = True  # the scheduler holds none of these envs
-        self._failure: EnvError | BackboneError | None = None
 
     @property
     def backlog(self) -> int:
-        """The rows that are finished but not handed over."""
         return len(self._records) + (0 if self._waiting is None else len(self._waiting.reward))
 
-    def collect(self, explore: Explore) -> Transitions:
-        """The oldest `num_envs` transitions, from any envs. `explore` also gets their numbers."""
-        self._raise_failure()
-        try:
-            if self._paused or self._running is None:
-                self._resume()
-            self._turn(explore, wait=False)
-            while self.backlog < self.num_envs:
-                self._turn(explore, wait=True)
-        except BackboneError:  # the envs are sound, so their episodes can go on
-            self.pause()
-            raise
-        except BaseException:
-            self._halt()
-            raise
-        return self._hand_over()
-
-    def pump(self, explore: Explore) -> None:
-        """Keeps the envs busy, without blocking. An env's error waits for the next `collect`."""
-        if self._running is None or self._paused:
-            return
-        try:
-            self._turn(explore, wait=False)
-        except BackboneError as error:
-            self._settle()
-            self._leave()
-            self._failure = error
-        except BaseException as error:
-            self._defer(error)
-
-    def pause(self) -> None:
-        """Awaits the steps in flight and leaves the scheduler, so that no wait is counted."""
-        self._settle()
-        self._leave()
-        self._raise_failure()
-
-    def suspend(self) -> None:
-        """Stops the workers. The next `collect` takes up their episodes where the envs allow."""
-        try:
-            with suppress(CheckpointError):  # an env that cannot be saved starts anew
-                self._saved = self.state_dict()["envs"]
-        finally:
-            self.close()
-
-    def state_dict(self) -> dict[str, Any]:
-        """As the Collector's, once the steps in flight have joined the backlog."""
-        sound = self._failure is None
-        self._settle()
-        if sound and self._failure:
-            warn(f"{self._failure} The state is saved without the episodes under way.")
-        if self._records:
-            self._waiting = join(self._waiting, self._unpack(len(self._records)))
-        return super().state_dict()
-
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        super().load_state_dict(state)
-        self._halt()
-        self._records, self._failure = [], None
-
-    def close(self) -> None:
-        self._halt()
-        super().close()
+    def drain(self) -> list[Transitions]:
+        """After `pause`, hands over the whole backlog, however many rows that is."""
+        self._join_backlog()
+        rows, self._waiting = self._waiting, None
+        self.episodes += self._ended
+        self._ended.clear()
+        return [] if rows is None else [rows]
 
     def _open(self) -> Lanes:
         return Lanes(self.source, self.num_workers, self.scheduler.timeout)
@@ -203,7 +135,6 @@ class AsyncCollector(BaseCollector[Lanes]):
             rows, self._waiting = join(waiting, self._unpack(count - len(waiting))), None
         else:
             rows, self._waiting = split(waiting, count)
-        self._report_ended(rows)
         return rows
 
     def _unpack(self, count: int) -> Transitions:
@@ -211,17 +142,15 @@ class AsyncCollector(BaseCollector[Lanes]):
         del self._records[:count]
         return rows
 
-    def _settle(self) -> None:
-        """Awaits every step in flight and every restart."""
-        lanes = self._running
-        if lanes is None or self._paused:
-            return
-        try:
-            self._gather(lanes, wait=False)
-            while lanes.busy:
-                self._gather(lanes, wait=True)
-        except BaseException as error:
-            self._defer(error)
+    def _join_backlog(self) -> None:
+        if self._records:
+            self._waiting = join(self._waiting, self._unpack(len(self._records)))
+
+    def _await_flight(self, lanes: Lanes) -> None:
+        """And every restart."""
+        self._gather(lanes, wait=False)
+        while lanes.busy:
+            self._gather(lanes, wait=True)
 
     def _leave(self) -> None:
         if not self._paused:
@@ -230,21 +159,5 @@ class AsyncCollector(BaseCollector[Lanes]):
             self._paused = True
 
     def _halt(self) -> None:
-        """Stops the workers and gives up the steps in flight. The backlog stays."""
-        self._running = None
         self._flight.clear()
-        self._leave()
-        if self._group is not None:
-            self._group.close()
-
-    def _defer(self, error: BaseException) -> None:
-        """Halts, and keeps an env's error from breaking into an update or a save."""
-        self._halt()
-        if not isinstance(error, EnvError):
-            raise error
-        self._failure = error
-
-    def _raise_failure(self) -> None:
-        failure, self._failure = self._failure, None
-        if failure is not None:
-            raise failure
+        super()._halt()

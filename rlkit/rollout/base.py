@@ -9,10 +9,11 @@ from collections.abc import Mapping
 from typing import Any, Generic, TypeVar
 
 from rlkit.common.actions import ActionCodec
-from rlkit.common.errors import CheckpointError, EnvError, RlkitWarning
+from rlkit.common.errors import CheckpointError, ClusterError, EnvError, RlkitWarning
 from rlkit.common.seeding import derive_seed
 from rlkit.common.transitions import Transitions
 from rlkit.env import EnvSource
+from rlkit.rollout.durations import Durations
 from rlkit.rollout.reader import mask_comes_and_goes
 from rlkit.rollout.stepper import EnvGroup, Episode, Resumed
 
@@ -29,6 +30,8 @@ class BaseCollector(ABC, Generic[Group]):
         self.episodes: list[Episode] = []
         #: Whether the envs give action masks. None until that is known.
         self.masked: bool | None = None
+        #: For a caller that weights rows by duration, and so needs one for each collector.
+        self.durations: Durations | None = None
         self._seed = seed
         self._starts = 0  # how often envs were seeded, so that no start repeats an earlier one
         self._group: Group | None = None
@@ -45,6 +48,10 @@ class BaseCollector(ABC, Generic[Group]):
     def pids(self) -> list[int]:
         """The processes that hold the envs, other than this one."""
         return self._group.pids() if self._group else []
+
+    def metrics(self) -> dict[str, float]:
+        """Figures for the run's log."""
+        return {}
 
     def state_dict(self) -> dict[str, Any]:
         """JSON scalars and arrays, from which any number of workers can go on."""
@@ -77,6 +84,13 @@ class BaseCollector(ABC, Generic[Group]):
         self._running, self.episodes[:] = None, episodes[:reported]
         self._ended = deque(episodes[reported:])
 
+    def take_up(self, seed: int, saved: list[Any] | None) -> tuple[Resumed, bool]:
+        """Starts as part of a larger collector, which reports the result. Tells if it has masks."""
+        group = self._opened()
+        resumed = group.start(seed, saved)
+        self.masked, self._running = group.has_masks(), group
+        return resumed, self.masked
+
     def close(self) -> None:
         """Stops the workers and closes the envs that rlkit made, but not the user's objects."""
         self._group = self._running = None
@@ -90,11 +104,14 @@ class BaseCollector(ABC, Generic[Group]):
             ends = min(int((rows.terminated | rows.truncated).sum()), len(self._ended))
             self.episodes += [self._ended.popleft() for _ in range(ends)]
 
-    def _start(self) -> Group:
+    def _opened(self) -> Group:
         if self._group is None:
             self._group = self._open()
             self._finalizer = weakref.finalize(self, self._group.close)
-        group, saved = self._group, self._saved
+        return self._group
+
+    def _start(self) -> Group:
+        group, saved = self._opened(), self._saved
         seed = derive_seed(self._seed, "envs", self._starts)
         if saved is None:
             self._starts += 1
@@ -106,7 +123,7 @@ class BaseCollector(ABC, Generic[Group]):
             reason = f"the run was saved with {len(saved)} envs, and now has {self.num_envs}"
             resumed = Resumed(dict.fromkeys(range(self.num_envs), reason))
         self._starts += bool(resumed.restarted)
-        masked = group.mask is not None
+        masked = group.has_masks()
         if self.masked not in (None, masked):
             raise EnvError(f"{self.source.name} has changed: {mask_comes_and_goes(masked)}")
         self.masked, self._saved, self._running = masked, None, group
@@ -121,7 +138,7 @@ class BaseCollector(ABC, Generic[Group]):
             return copy.deepcopy(self._saved)
         try:
             return group.save()
-        except EnvError as error:  # a worker was lost, but the rest of the run is worth saving
+        except (EnvError, ClusterError) as error:  # the rest of the run is still worth saving
             self._running = None
             warn(f"{error} The state is saved without the episodes under way.")
             return None

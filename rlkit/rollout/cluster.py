@@ -2,12 +2,14 @@
 
 import itertools
 import os
+import secrets
+import shutil
 import signal
 import site
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -37,6 +39,8 @@ class Cluster:
 
     def __init__(self, address: str | None = None) -> None:
         wanted = address or os.environ.get("RAY_ADDRESS") or None
+        if wanted == "local":  # Ray's word for a new one
+            wanted = address = None
         with _environment({} if wanted else _PRIVATE):  # Ray reads some as it is imported
             self.ray: Any = require("ray", "ray")
         if not self.ray.is_initialized():
@@ -114,6 +118,8 @@ def _start(ray: Any, stack: ExitStack) -> None:
     """Ray asks cloud metadata services where it runs, unless its home folder has this file."""
     home = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
     Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+    Path(home, ".ray").mkdir(mode=0o700)
+    shutil.copy(_token_file(), Path(home, ".ray"))
     for_workers = {"HOME": str(Path.home())}
     with _environment({**_PRIVATE, "HOME": home, "PYTHONUSERBASE": site.getuserbase()}):
         ray.init(
@@ -123,6 +129,16 @@ def _start(ray: Any, stack: ExitStack) -> None:
             runtime_env={"env_vars": for_workers},
             _node_ip_address="127.0.0.1",
         )
+
+
+def _token_file() -> Path:
+    """Where Ray's workers look for the secret that they share. Ray would make it likewise."""
+    path = Path.home() / ".ray" / "auth_token"
+    path.parent.mkdir(mode=0o700, exist_ok=True)
+    with tempfile.NamedTemporaryFile("w", dir=path.parent) as new, suppress(FileExistsError):
+        print(secrets.token_hex(32), end="", file=new, flush=True)
+        os.link(new.name, path)
+    return path
 
 
 @contextmanager

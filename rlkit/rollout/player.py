@@ -75,6 +75,8 @@ class Player:
 
     def resume(self, saved: Mapping[str, Any], seed: int) -> Sight:
         """Returns to the saved step, or raises NotResumedError and awaits a reset."""
+        if not saved:
+            raise NotResumedError("its actor had been lost when the run was saved")
         if saved.get("kinds") != self._kinds:
             raise NotResumedError("it is not the env that was saved, or has other wrappers")
         try:

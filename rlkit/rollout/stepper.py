@@ -46,6 +46,9 @@ class EnvGroup(ABC):
     def close(self) -> None:
         """Releases whatever rlkit made."""
 
+    def has_masks(self) -> bool:
+        return self.mask is not None
+
     def pids(self) -> list[int]:
         """The processes that hold the envs, other than this one."""
         return []

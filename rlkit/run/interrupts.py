@@ -3,6 +3,8 @@
 import signal
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import FrameType
 from typing import Any, Self
 
@@ -14,7 +16,7 @@ class Interrupts:
 
     def __init__(self) -> None:
         self.caught: int | None = None
-        self._when = 0.0
+        self._when, self._holding = 0.0, True
         self._previous: dict[int, Any] = {}
 
     def __enter__(self) -> Self:
@@ -28,6 +30,15 @@ class Interrupts:
         for number, handler in self._previous.items():
             signal.signal(number, handler)
 
+    @contextmanager
+    def at_once(self) -> Iterator[None]:
+        """Holds nothing back during a long wait that can be cut short without loss."""
+        self._holding = False
+        try:
+            yield
+        finally:
+            self._holding = True
+
     def deliver(self) -> None:
         """Runs the program's own handler: by default, raises KeyboardInterrupt or SystemExit."""
         if self.caught is None:
@@ -40,6 +51,8 @@ class Interrupts:
     def _note(self, number: int, frame: FrameType | None) -> None:
         if self.caught is None:
             self.caught, self._when = number, time.monotonic()
+            if not self._holding:
+                self.deliver()
         elif number == signal.SIGINT and time.monotonic() - self._when > _ECHO:
             self.caught = number
             self.deliver()

@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from rlkit.common.transitions import Transitions
+from rlkit.common.transitions import Transitions, successors
 from rlkit.testing.compare import CLOSE, expect_array, expect_same, snapshot
 from rlkit.testing.contracts import networks, shared
 from rlkit.testing.report import BreachError, InapplicableError
 from rlkit.testing.runs import experience
 from rlkit.testing.subject import Subject
 from rlkit.xploit.storage import Replay
-from rlkit.xploit.storage.rollout import successors
 
 _DRAWS = 64
 

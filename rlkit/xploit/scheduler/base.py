@@ -164,6 +164,22 @@ class Scheduler(Module):
         self.admitted, self.restarts = int(state["admitted"]), int(state["restarts"])
         self._total_wait, self._longest_wait = map(float, state["waits"])
 
+    def add_totals(
+        self, now: Mapping[str, Any], before: Mapping[str, Any] | None, start: int
+    ) -> None:
+        """Counts what a copy has done between two of its states. Its env 0 is env `start` here."""
+        before = before or FifoScheduler().state_dict()
+        parts = self.tracker.state_dict(), now["tracker"], before["tracker"]
+        own, new, old = (np.array(part["totals"]) for part in parts)
+        self.tracker.load_state_dict({"totals": own + new - old})
+        counted = dict(before["steps"])
+        for env, steps in now["steps"]:
+            self.steps[start + env] = self.steps.get(start + env, 0) + steps - counted.get(env, 0)
+        self.admitted += now["admitted"] - before["admitted"]
+        self.restarts += now["restarts"] - before["restarts"]
+        self._total_wait += now["waits"][0] - before["waits"][0]
+        self._longest_wait = max(self._longest_wait, now["waits"][1])
+
     def _choice(self, count: int, now: float, worth: Worth | None) -> list[Key]:
         keys = list(self.choose(count, now, worth))
         if not len(keys) == len(self.waiting.keys() & keys) == count:

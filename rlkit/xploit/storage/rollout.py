@@ -3,8 +3,6 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import numpy as np
-
 from rlkit.common.module import Context
 from rlkit.common.transitions import Transitions
 from rlkit.xploit.storage.base import Storage
@@ -42,14 +40,3 @@ class RolloutStorage(Storage):
         self.setup(self.context)
         if state["rows"] is not None:
             self.store(Transitions.from_state_dict(state["rows"]))
-
-
-def successors(rows: Transitions) -> np.ndarray:
-    """For each row, the later row that continues its episode, or -1."""
-    order = np.argsort(rows.env, kind="stable")
-    this, following = order[:-1], order[1:]
-    ended = rows.terminated | rows.truncated
-    continues = (rows.env[this] == rows.env[following]) & ~ended[this] & ~rows.first[following]
-    successor = np.full(len(rows), -1)
-    successor[this[continues]] = following[continues]
-    return successor

@@ -1,0 +1,1 @@
+"""Collection on Ray: actors that step envs, workers that choose actions, and their collector."""
