@@ -44,6 +44,7 @@ from rlkit.run.loggers import Logger, choosing
 from rlkit.run.stats import Stats
 from rlkit.xploit.actor import Actor
 from rlkit.xploit.inputs import Inputs
+from rlkit.xploit.scheduler import FifoScheduler
 
 
 class Agent(Algorithm):
@@ -95,7 +96,7 @@ class Agent(Algorithm):
             usual = -(-self.default_num_envs // actors) * actors
             env = Envs.make(env, eval_env, usual, num_envs, **how)
         self._envs: Envs = env
-        if self.options.num_actors and "scheduler" not in self.slots:
+        if self.options.num_actors and not self._takes_stale_rows():
             raise ConfigError(
                 f"{type(self).__name__} cannot have num_actors: its update does not correct for "
                 "rows that an older policy chose. Use num_workers, or an agent such as PPO."
@@ -462,6 +463,10 @@ class Agent(Algorithm):
         with seeded(derive_seed(self.seed, "setup")):
             self.setup()
         self._busy = False
+
+    def _takes_stale_rows(self) -> bool:
+        slot = self.slots.get("scheduler")
+        return slot is not None and not (slot.fault and slot.fault(FifoScheduler()))
 
     def _check_idle(self, call: str) -> None:
         if self._busy:
