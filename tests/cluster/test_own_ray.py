@@ -43,9 +43,11 @@ def stopped_by(number, folder):
 
 
 def is_running(pid):
+    """Two idle helpers of Ray's look for a killed cluster for a minute before they exit."""
     try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
+        process = psutil.Process(pid)
+        return process.status() != psutil.STATUS_ZOMBIE and "Agent" not in process.cmdline()[0]
+    except (psutil.NoSuchProcess, IndexError):
         return False
 
 
