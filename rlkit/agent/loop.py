@@ -68,6 +68,7 @@ class Loop:
             self.callbacks.fire("on_train_start", agent)  # before the view, as a logger may prompt
             title = f"{type(agent).__name__} {agent._envs.name}"
             self._view = View(title, target, self.stats, self._now)
+            stack.callback(delattr, self, "_view")  # a cycle would keep a dropped agent's workers
             stack.enter_context(showing(self._view, progress))
             self._begin()
             try:

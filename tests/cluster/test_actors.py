@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+from contextlib import closing
 from functools import partial
 
 import gymnasium as gym
@@ -16,8 +17,10 @@ from rlkit.agent import DQN, IMPALA, PPO, SAC, EchoRL
 from rlkit.common.errors import ClusterError, EnvError, RlkitWarning
 from rlkit.common.transitions import Transitions, successors
 from rlkit.language import LocalBackbone
+from rlkit.rollout.cluster import Cluster
+from rlkit.rollout.distributed import room
 from rlkit.xploit.storage import HotColdReplay, UniformReplay
-from tests.cluster.support import add_node, alive_actors, until
+from tests.cluster.support import CPUS, add_node, alive_actors, until
 from tests.envs import Spaces
 from tests.language.models import tiny_model
 from tests.language.quizzes import Recall
@@ -82,6 +85,25 @@ def test_every_step_is_stored_once_across_saves_and_placements(address, tmp_path
     assert len(rows) == agent.steps == 1200
     assert_each_env_counts_on(rows)
     assert [e.env for e in episodes] == rows.env[rows.truncated].tolist()
+
+
+def test_workers_that_would_wait_for_room_say_why(address, monkeypatch):
+    with closing(Cluster(address)) as cluster:
+        ray = cluster.ray
+        assert until(lambda: ray.available_resources().get("CPU") == 2 * CPUS)
+        room.check_room(cluster, 2, CPUS, 0)
+        others = ray.util.placement_group([{"CPU": CPUS}])
+        assert until(lambda: ray.available_resources().get("CPU") == CPUS)
+        monkeypatch.setattr(room, "_FREEING", 0)
+        for needs, message in {
+            (3, CPUS, 0): f"need {3 * CPUS} CPUs, but the cluster has {2 * CPUS}[.]",
+            (1, 1, 1): "need 1 GPUs, but the cluster has 0[.]",
+            (1, CPUS + 1, 0): f"no node has more than {CPUS}",
+            (2, CPUS, 0): f"has {CPUS} free",
+        }.items():
+            with pytest.warns(RlkitWarning, match=message):
+                room.check_room(cluster, *needs)
+        ray.util.remove_placement_group(others)
 
 
 @pytest.mark.parametrize("workers", [0, 1])

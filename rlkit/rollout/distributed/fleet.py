@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from rlkit.common.errors import CheckpointError, ClusterError, EnvError, RlkitError
-from rlkit.rollout.base import warn
 from rlkit.rollout.cluster import Cluster
 from rlkit.rollout.distributed.actor import RolloutActor
 from rlkit.rollout.distributed.inference import InferenceLostError, InferenceWorker
 from rlkit.rollout.distributed.parcel import Parcel
 from rlkit.rollout.distributed.policy import Edition, Memories, PolicyMaker
+from rlkit.rollout.distributed.room import check_room
 from rlkit.rollout.pool import SLOW_WORK
 from rlkit.rollout.reader import mask_comes_and_goes
 from rlkit.rollout.stepper import EnvGroup, Resumed
@@ -83,8 +83,10 @@ class Fleet(EnvGroup):
 
     def start(self, seed: int, saved: list[Any] | None) -> Resumed:
         self.close()
-        self._cluster = Cluster(self.placement.ray_address)
-        self._warn_of_crowding(self._cluster)
+        placement, shared = self.placement, self.placement.num_inference_workers
+        self._cluster = Cluster(placement.ray_address)
+        gpus = shared * placement.inference_device.startswith("cuda")
+        check_room(self._cluster, placement.num_actors + shared, placement.actor_cpus, gpus)
         self.members = [Member(index, envs) for index, envs in enumerate(self.shares)]
         resumed, masks = Resumed(), set()
         for member, memories in zip(self.members, self.memories, strict=True):
@@ -186,7 +188,10 @@ class Fleet(EnvGroup):
     @property
     def _ray(self) -> Any:
         if self._cluster is None or not self._cluster.connected:
-            raise ClusterError("Ray was shut down under this agent, and its actors with it.")
+            raise ClusterError(
+                "Ray was shut down under this agent, and its actors with it. The next train() "
+                "starts new actors and episodes. To keep episodes, close() the agent before Ray."
+            )
         return self._cluster.ray
 
     def _launch(self, member: Member, seed: int, saved: Any, memories: Memories) -> None:
@@ -267,23 +272,6 @@ class Fleet(EnvGroup):
             f"{member.name} has not started after {SLOW_WORK:g} s. If `ray status` shows no room "
             "for it, add nodes, or lower num_actors or actor_cpus."
         )
-
-    def _warn_of_crowding(self, cluster: Cluster) -> None:
-        placement, there = self.placement, cluster.ray.cluster_resources()
-        workers = placement.num_inference_workers
-        gpus = workers * placement.inference_device.startswith("cuda")
-        if cluster.is_private:
-            if gpus and not there.get("GPU"):
-                raise ClusterError("inference_device is a GPU, but this machine has none. Use cpu.")
-            return
-        needs = {"CPU": (placement.num_actors + workers) * placement.actor_cpus, "GPU": gpus}
-        for kind, need in needs.items():
-            if need > there.get(kind, 0):
-                warn(
-                    f"The workers need {need:g} {kind}s, but the cluster has "
-                    f"{there.get(kind, 0):g}. Training waits up to {SLOW_WORK:g} s for it to grow. "
-                    "If it will not, use fewer workers or lower actor_cpus."
-                )
 
 
 def blamed(member: Member, error: RlkitError) -> RlkitError:
