@@ -27,7 +27,7 @@ from rlkit.agent.modes import Modes
 from rlkit.agent.options import parse_options
 from rlkit.agent.reward_scale import RewardScale
 from rlkit.common.codec import Tree
-from rlkit.common.errors import CheckpointError, ConfigError, EnvError, RlkitWarning
+from rlkit.common.errors import CheckpointError, ClusterError, ConfigError, EnvError, RlkitWarning
 from rlkit.common.module import Clock, Context, Module
 from rlkit.common.network import seeded
 from rlkit.common.options import Count, Natural, check_value
@@ -224,7 +224,7 @@ class Agent(Algorithm):
         run = partial(loop.run, self.steps + -(-steps // self.num_envs) * self.num_envs, progress)
         try:
             return self._team.lead(run) if self._team else run()
-        except (EnvError, ConfigError) as error:
+        except (EnvError, ConfigError, ClusterError) as error:
             folder = self._folder if is_new and not self.steps else None
             if folder and (isinstance(error, EnvError) or not had_saved):
                 folder.abandon()  # leave it free for a corrected run

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Self
 from torch import nn
 
 from rlkit.agent.graphs import why_no_graphs
+from rlkit.agent.placement import in_words
 from rlkit.agent.prefetch import why_no_prefetch
 from rlkit.common.transfers import why_not_pinned
 from rlkit.kernels.backend import native, why_not_native
@@ -22,6 +23,7 @@ class Description(str):
     parameters: dict[str, int]  # in each slot
     native: dict[str, bool]  # for each piece
     reasons: dict[str, str]  # for each piece that is not native
+    processes: dict[str, str]  # for each role that has some of its own
     accelerator: dict[str, str]  # for each speed-up, "on" or "off" and more; empty on the CPU
 
     @classmethod
@@ -42,6 +44,8 @@ class Description(str):
         for slot, summary in modules.items():
             count = f", {parameters[slot]:,} parameters" if parameters.get(slot) else ""
             lines.append(f"  {slot:<14}{summary}{count}")
+        if processes := in_words(agent.options):
+            lines += ["Processes", *(f"  {role:<14}{text}" for role, text in processes.items())]
         lines.append("Kernels" + ("" if why_not_native() else f" ({native.nn.instruction_set()})"))
         for piece, reason in pieces.items():
             lines.append(f"  {piece:<14}{f'reference: {reason}' if reason else 'native'}")
@@ -49,7 +53,7 @@ class Description(str):
         if speed_ups:
             lines += ["Accelerator", *(f"  {name:<14}{state}" for name, state in speed_ups.items())]
         description = cls("\n".join(lines))
-        description.accelerator = speed_ups
+        description.accelerator, description.processes = speed_ups, processes
         description.modules, description.parameters = modules, parameters
         description.native = {piece: reason is None for piece, reason in pieces.items()}
         description.reasons = {piece: reason for piece, reason in pieces.items() if reason}

@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields
 from typing import Any, cast
 
 from rlkit.agent.options import AgentOptions
+from rlkit.agent.placement import check_placement
 from rlkit.common.actions import ActionCodec
 from rlkit.common.codec import Codec, space_from_json, space_to_json
 from rlkit.common.errors import ConfigError, RlkitWarning
@@ -117,6 +118,7 @@ class Envs:
         return (self._test or self._train).recipe
 
     def configure(self, seed: int, options: AgentOptions) -> None:
+        check_placement(options, trains=not self._loading)
         workers, timeout = options.num_workers, options.env_timeout
         self._settings = {"seed": seed, "num_workers": workers, "timeout": timeout}
         if options.num_actors:

@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from torch import Tensor, nn
 
 from rlkit.agent.envs import Envs
+from rlkit.agent.placement import moved
 from rlkit.common.errors import ConfigError, SpaceError
+from rlkit.common.slots import PLACEMENT
 
 if TYPE_CHECKING:
     from rlkit.agent.base import Agent
@@ -78,6 +80,7 @@ def _settings(source: "Agent", changes: Mapping[str, Any]) -> dict[str, Any]:
     """The source's arguments, with the changes. A built encoder or planner brings its weights."""
     modules = {s: m for s, m in source._assembly.modules.items() if s not in ("reward", "logger")}
     settings = {name: getattr(source.options, name) for name in source._explicit}
+    settings = moved(settings, {name: changes[name] for name in PLACEMENT if name in changes})
     if not _has_folder(changes):
         settings.pop("save_every", None)
     settings |= {"seed": source.seed, "device": source.device}

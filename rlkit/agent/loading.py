@@ -6,9 +6,10 @@ from typing import Any
 from rlkit.agent import saving
 from rlkit.agent.base import Agent
 from rlkit.agent.envs import Envs
+from rlkit.agent.placement import moved
 from rlkit.common.errors import CheckpointError, ConfigError, RlkitError, suggest
 from rlkit.common.options import check_options
-from rlkit.common.slots import FOR_ACTORS, PLACEMENT
+from rlkit.common.slots import PLACEMENT
 from rlkit.plugin import registry
 from rlkit.plugin.specs import from_json, module_from_json
 from rlkit.run.checkpoint import read_checkpoint
@@ -49,7 +50,7 @@ def load(
             seed=header["seed"],
             device=device,
             pretraining=header["pretraining"],
-            **_placed(_options(cls, header), placement),
+            **_placed(_options(cls, header), placement, header["env"]["num_envs"]),
             **{slot: None for slot, kind in cls.slots.items() if kind.optional}
             | _modules(saved, modules),
         )
@@ -91,12 +92,17 @@ def _options(cls: type[Agent], header: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _placed(saved: dict[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
-    """Without actors, the saved options that only they need go too."""
-    dropped = {"ray_address"}
-    if given.get("num_actors") == 0:
-        dropped |= {*FOR_ACTORS} | (set() if saved.get("num_workers") else {"env_timeout"})
-    return {name: value for name, value in saved.items() if name not in dropped} | dict(given)
+def _placed(saved: dict[str, Any], given: Mapping[str, Any], num_envs: int) -> dict[str, Any]:
+    saved.pop("ray_address", None)
+    options = moved(saved, given)
+    for name in ("num_actors", "num_workers"):
+        if given.get(name, 0) > num_envs:
+            raise ConfigError(
+                f"{name}={given[name]} needs as many envs, but the run keeps its num_envs="
+                f"{num_envs}. Use fewer, or start a run with more envs from its networks: "
+                "finetune(num_envs=...), or `rlkit train --from`."
+            )
+    return options
 
 
 def _replaces_logger(saved: Mapping[str, Any], given: Mapping[str, Any]) -> bool:

@@ -21,7 +21,7 @@ EnvSettings = Annotated[
         "--set",
         metavar="KEY=VALUE",
         help="env_kwargs.NAME or wrappers, for --env; backbone.NAME; logger; to resume, also "
-        "num_actors, num_learners and ray_address.",
+        "num_actors, num_learners, num_workers, ray_address and the like.",
     ),
 ]
 NoChecksum = Annotated[

@@ -1,6 +1,7 @@
 """`rlkit train` and `rlkit resume`."""
 
 import re
+import shlex
 import signal
 import time
 from dataclasses import replace
@@ -13,7 +14,7 @@ import rlkit
 from rlkit.cli.opening import loaded, located, overrides
 from rlkit.cli.output import note, typed_as
 from rlkit.cli.parameters import Device, EnvOverride, EnvSettings, Folder, number
-from rlkit.common.errors import BackboneError, ConfigError, EnvError
+from rlkit.common.errors import BackboneError, ClusterError, ConfigError, EnvError
 from rlkit.common.options import Count
 from rlkit.common.ranks import check_ranks, is_later_rank, torchrun_ranks
 from rlkit.common.schedules import Schedule
@@ -175,17 +176,20 @@ def _tag(agent: str, env: str) -> str:
 def _train(agent: "Agent", steps: int, home: Path, env_flags: str) -> None:
     """Trains, and leaves a checkpoint in `home` even when stopped."""
     where = typed_as(home) + env_flags
+    resuming = f"rlkit resume {where}"
+    if address := agent.options.ray_address:  # which no checkpoint holds
+        resuming += f" --set {shlex.quote(f'ray_address={address}')}"
     before, started = agent.steps, time.perf_counter()
     try:
         metrics = agent.train(steps)
-    except (EnvError, BackboneError) as error:
+    except (EnvError, BackboneError, ClusterError) as error:
         _save_without_run_folder(agent, home)
-        if isinstance(error, BackboneError):
-            error.add_note(f"The run is saved at step {agent.steps:,}. Go on: rlkit resume {where}")
+        if isinstance(error, BackboneError) or (isinstance(error, ClusterError) and agent.steps):
+            error.add_note(f"The run is saved at step {agent.steps:,}. Go on: {resuming}")
         raise
     except (KeyboardInterrupt, SystemExit) as stop:
         _save_without_run_folder(agent, home)
-        note(f"Stopped at step {agent.steps:,}. Continue with: rlkit resume {where}")
+        note(f"Stopped at step {agent.steps:,}. Continue with: {resuming}")
         if isinstance(stop, KeyboardInterrupt):
             raise typer.Exit(128 + signal.SIGINT) from None
         raise

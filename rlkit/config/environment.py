@@ -37,7 +37,8 @@ class NamedEnv:
             if not NamedEnv.takes(setting):
                 raise ConfigError(
                     f"{setting.origin}: a trained agent keeps its options. "
-                    "Only env_kwargs and wrappers can be set here."
+                    "Only env_kwargs, wrappers and the backbone can be set here, and to resume, "
+                    "the logger and where the work is done, such as num_actors."
                 )
             if env is None:
                 raise ConfigError(f"{setting.origin} applies to the env in --env. Give that too.")
