@@ -4,6 +4,7 @@ An update reads its losses on the host, so it cannot be captured whole. Its CNNs
 they launch most of its kernels.
 """
 
+import gc
 import warnings
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -15,7 +16,7 @@ from torch import Tensor, nn
 from torch.func import functional_call
 
 from rlkit.common.devices import is_cuda
-from rlkit.common.errors import RlkitWarning
+from rlkit.common.errors import ConfigError, RlkitWarning
 from rlkit.common.network import is_hooked
 from rlkit.kernels.convnet import ConvNet
 from rlkit.kernels.mlp import Mlp
@@ -36,6 +37,7 @@ class Graphs:
     def __init__(self, actor: nn.Module, device: str) -> None:
         self.device = device
         self.failure: str | None = None
+        self.busy = False  # with a capture, which holds any network inside that one too
         self._networks = [_Graphed(m, self) for m in actor.modules() if type(m) in (ConvNet, Mlp)]
 
     def __len__(self) -> int:
@@ -55,13 +57,27 @@ class Graphs:
                 if self.failure:
                     network.graphs.clear()
 
-    def give_up(self, error: Exception) -> None:
+    @contextmanager
+    def capturing(self) -> Iterator[None]:
+        """Only the garbage collector frees a dropped graph, and amid a capture that breaks it."""
+        collects, self.busy = gc.isenabled(), True
+        gc.disable()
+        try:
+            yield
+        except Exception as error:  # whatever it was, the plain pass may still work
+            self._give_up(error)
+        finally:
+            self.busy = False
+            if collects:
+                gc.enable()
+
+    def _give_up(self, error: Exception) -> None:
         self.failure = "a capture failed: " + str(error).partition("\n")[0][:200]
         warnings.warn(
             f"Updates go on without CUDA graphs, as {self.failure}. To do without them from the "
             "start, give cuda_graphs=False.",
             RlkitWarning,
-            stacklevel=2,
+            stacklevel=4,
         )
 
 
@@ -83,7 +99,6 @@ class _Graphed:
         self._in_this_update: Counter[Hashable] = Counter()
         self._weights: dict[str, Tensor] = {}
         self._layout: list[Any] = []
-        self._capturing = False
 
     def get_ready(self) -> bool:
         """Whether it can be captured. Graphs are dropped if its layers or weights have changed."""
@@ -101,11 +116,13 @@ class _Graphed:
 
     def __call__(self, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         graph = None
-        if torch.is_grad_enabled() and not (self._capturing or self._owner.failure):
+        if torch.is_grad_enabled() and not (self._owner.busy or self._owner.failure):
             graph = self._graph_for(x, args, kwargs)
         if graph is None:
             return type(self.module).forward(self.module, x, *args, **kwargs)
-        return graph(x, *self._weights.values()).clone()  # the next replay overwrites its result
+        output = graph(x, *self._weights.values())
+        output.register_hook(_OneBackward())
+        return output.clone()  # the next replay overwrites its result
 
     def _graph_for(self, x: Tensor, args: Any, kwargs: Any) -> Callable[..., Tensor] | None:
         if not (
@@ -119,13 +136,8 @@ class _Graphed:
         if key not in self.graphs and len(self.graphs) < _MOST:
             self._seen[key] += 1
             if self._seen[key] >= _REPEATS:
-                self._capturing = True
-                try:
+                with self._owner.capturing():
                     self.graphs[key] = self._capture(x, args, kwargs)
-                except Exception as error:  # whatever it was, the plain pass may still work
-                    self._owner.give_up(error)
-                finally:
-                    self._capturing = False
         return self.graphs.get(key)
 
     def _capture(self, x: Tensor, args: Any, kwargs: Any) -> Callable[..., Tensor]:
@@ -151,6 +163,24 @@ class _Graphed:
             if not (got - wanted).norm() <= _TOLERANCE * wanted.norm():
                 raise RuntimeError("its replay differs from the plain pass")
         return graph
+
+
+class _OneBackward:
+    """A replayed backward pass overwrites its activations, and has no derivative of its own.
+
+    Torch would give a wrong gradient for the first, and none for the second, without an error.
+    """
+
+    _done = False
+
+    def __call__(self, grad: Tensor) -> None:
+        if self._done or torch.is_grad_enabled():
+            what = "a second backward pass" if self._done else "a second derivative"
+            raise ConfigError(
+                f"This update takes {what} through a network, which a CUDA graph cannot give. "
+                "Give cuda_graphs=False."
+            )
+        self._done = True
 
 
 def _results(network: Callable[..., Tensor], inputs: Sequence[Tensor]) -> list[Tensor]:

@@ -1,5 +1,6 @@
 """Pinned copies, prefetching, bfloat16 and CUDA graphs change speed, and say if they are on."""
 
+import gc
 import re
 import runpy
 from functools import partial
@@ -15,8 +16,9 @@ import rlkit
 from rlkit.agent import DQN
 from rlkit.agent.graphs import Graphs
 from rlkit.common import transfers
-from rlkit.common.errors import RlkitWarning
+from rlkit.common.errors import ConfigError, RlkitWarning
 from rlkit.common.network import seeded, to_tensor
+from rlkit.kernels.convnet import ConvNet
 from rlkit.kernels.mlp import Mlp
 from rlkit.xploit.encoder import MnihCnnEncoder
 from rlkit.xploit.storage import HotColdReplay
@@ -68,6 +70,44 @@ def test_a_graph_is_replayed_from_the_third_update_until_its_network_changes(sta
     assert [replays() > 0 for _ in range(3)] == [False, False, True]
     mlp.layers[0].register_forward_hook(lambda layer, given, output: 2 * output)
     assert not any(replays() for _ in range(3))
+
+
+def captured_on(device, network, x):
+    graphs = Graphs(network, device)
+    for _ in range(3):
+        with graphs.replaying():
+            network(x)
+    return graphs
+
+
+def test_a_gradient_that_a_graph_would_get_wrong_is_refused(device):
+    # An error in a backward pass on the stand-in ends its process, so the CPU takes its place.
+    real = device == "cuda"
+    capture = torch.cuda.make_graphed_callables if real else lambda plain, *_, **__: plain
+    x = torch.ones(5, 3, device=device if real else "cpu", requires_grad=True)
+    mlp = Mlp((3, 4, 2), "elu").to(x.device)
+    with mock.patch.object(torch.cuda, "make_graphed_callables", capture):
+        graphs = captured_on(device, mlp, x)
+    with graphs.replaying(), pytest.raises(ConfigError, match="second derivative"):
+        torch.autograd.grad(mlp(x).sum(), x, create_graph=True)
+    with graphs.replaying():
+        loss = mlp(x).sum()
+        loss.backward(retain_graph=True)
+        with pytest.raises(ConfigError, match=r"second backward pass.*cuda_graphs=False"):
+            loss.backward()
+
+
+def test_nothing_is_collected_and_no_inner_network_is_captured_amid_a_capture(device):
+    network, collects = ConvNet(Mlp((3, 4, 2), "tanh")).to(device), []
+    capture = torch.cuda.make_graphed_callables
+
+    def watching(*args, **kwargs):
+        collects.append(gc.isenabled())
+        return capture(*args, **kwargs)
+
+    with mock.patch.object(torch.cuda, "make_graphed_callables", watching):
+        graphs = captured_on(device, network, torch.ones(5, 3, device=device))
+    assert (collects, len(graphs), gc.isenabled()) == ([False], 1, True)
 
 
 def waiting_for_the_host(self, x, frozen=False):
