@@ -4,13 +4,13 @@ import weakref
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlkit.agent.replica import Replica
+from rlkit.agent.replica import Replica, modules_in, plain_numbers
 from rlkit.agent.target import Target
 from rlkit.common.errors import ConfigError
 from rlkit.common.network import to_tensors
@@ -19,6 +19,12 @@ from rlkit.xploit.backbone import Usage
 
 if TYPE_CHECKING:
     from rlkit.agent.base import Agent
+
+
+class Weights(NamedTuple):
+    version: int
+    tensors: dict[str, dict[str, Any]]
+    numbers: dict[str, dict[str, Any]]
 
 
 class _Remembering:
@@ -71,12 +77,13 @@ class AgentPublisher(_Remembering):
             self._due, self._updates = self._clock.steps + agent._backlog_limit // 2, agent.updates
         return self._updates
 
-    def weights(self) -> tuple[int, dict[str, dict[str, Any]]]:
+    def weights(self) -> Weights:
         tensors = {
             name: {key: _array(value) for key, value in _state(part).items()}
             for name, part in _acting_parts(self._agent).items()
         }
-        return self.version(), tensors
+        numbers = {name: plain_numbers(holder) for name, holder in _holders(self._agent).items()}
+        return Weights(self.version(), tensors, numbers)
 
     def clock(self) -> tuple[int, int]:
         return self._clock.steps, self._clock.updates
@@ -108,16 +115,21 @@ class ReplicaPolicy(_Remembering):
         self.explore, self.worth = agent.explorer(), agent._worth
         self._billed = Usage()
 
-    def load(self, weights: tuple[int, dict[str, dict[str, Any]]]) -> None:
-        version, tensors = weights
-        for name, part in _acting_parts(self._agent).items():
+    def load(self, weights: Weights) -> None:
+        agent, (version, tensors, numbers) = self._agent, weights
+        target = agent.target_steps
+        for name, holder in _holders(agent).items():
+            vars(holder).update(numbers[name])
+        for name, part in _acting_parts(agent).items():
             state = to_tensors({key: _own(value) for key, value in tensors[name].items()})
             if isinstance(part, nn.Module):
                 part.load_state_dict(state)
             else:
                 part.detach().copy_(state[""])
-        if hasattr(self._agent, "_version"):
-            self._agent._version = np.full(self._agent.num_envs, version)
+        if hasattr(agent, "_version"):
+            agent._version = np.full(agent.num_envs, version)
+        if agent.target_steps != target:  # each `train` call has an explorer of its own
+            self.explore = agent.explorer()
 
     def set_steps(self, steps: int) -> None:
         self._agent.clock.steps = steps
@@ -136,6 +148,10 @@ def _acting_parts(agent: "Agent") -> dict[str, nn.Module | nn.Parameter]:
         for name, part in agent._learners().items()
         if isinstance(part, nn.Module | nn.Parameter) and not isinstance(part, Target)
     }
+
+
+def _holders(agent: "Agent") -> dict[str, Any]:
+    return {"": agent, **modules_in(agent.actor)}
 
 
 def _state(part: nn.Module | nn.Parameter) -> dict[str, Any]:

@@ -13,6 +13,7 @@ import torch
 from rlkit.agent.envs import Envs
 from rlkit.common.errors import ConfigError
 from rlkit.common.module import Module
+from rlkit.common.schedules import Schedule
 from rlkit.common.seeding import derive_seed
 from rlkit.common.slots import PLACEMENT
 from rlkit.env.registered import registrations
@@ -39,17 +40,18 @@ class Replica:
 
     @staticmethod
     def of(agent: "Agent") -> "Replica":
-        cls, held = type(agent), agent._assembly.modules
+        cls = type(agent)
         options = {name: getattr(agent.options, name) for name in agent._explicit - _OF_THE_HOST}
-        held = {**held, "storage": _smallest_storage(agent)}
+        held: dict[str, Module] = {**agent._assembly.modules, "storage": _smallest_storage(agent)}
         modules = {
             s: partial(type(m), **m.config) for s, m in held.items() if s not in _LEFT_BEHIND
         }
         if "env_timeout" in options and not agent.options.num_workers:
             del options["env_timeout"]
+        resting = {name for name, layer in agent.actor.named_modules() if not layer.training}
         buffer = io.BytesIO()
         try:
-            parts = cls, agent._envs.to_json(), agent.seed, options, modules
+            parts = cls, agent._envs.to_json(), agent.seed, options, modules, resting
             torch.save(parts, buffer, pickle_module=cloudpickle)
         except Exception as error:
             raise ConfigError(
@@ -62,14 +64,30 @@ class Replica:
         """A new agent, whose random numbers are those of `stream` and of no other replica."""
         self.register()
         parts: Any = torch.load(io.BytesIO(self.pickled), "cpu", weights_only=False)
-        cls, envs, seed, arguments, modules = parts
+        cls, envs, seed, arguments, modules, resting = parts
         arguments |= {slot: None for slot, kind in cls.slots.items() if kind.optional}
         arguments |= {slot: make() for slot, make in modules.items()}
         agent = cls(Envs.from_json(envs, None, None), seed=seed, device=device, **arguments)
         agent.rng = np.random.default_rng(derive_seed(seed, *stream, "algorithm"))
-        for slot, module in agent._assembly.modules.items():
-            module.rng = np.random.default_rng(derive_seed(seed, *stream, slot))
+        for name, module in (modules_in(agent.actor) | dict(agent._assembly.modules)).items():
+            module.rng = np.random.default_rng(derive_seed(seed, *stream, name))
+        for name, layer in agent.actor.named_modules():
+            layer.training = name not in resting
         return agent
+
+
+def modules_in(actor: torch.nn.Module) -> dict[str, Module]:
+    """By name, with those that are part of another."""
+    return {name: m for name, m in actor.named_modules() if isinstance(m, Module) and m.built}
+
+
+def plain_numbers(holder: object) -> dict[str, Any]:
+    """The public ones, which an algorithm or a callback may change while a replica runs."""
+    return {
+        name: value
+        for name, value in vars(holder).items()
+        if isinstance(value, int | float | Schedule) and name[0] != "_" and name != "training"
+    }
 
 
 def _smallest_storage(agent: "Agent") -> Module:

@@ -10,6 +10,7 @@ import torch
 
 from rlkit.agent import PPO, SAC
 from rlkit.kernels.share import SHARE, batch_mean
+from rlkit.xploit.encoder import Encoder
 
 TOLERANCE = 2e-4  # a fifth of one step of Adam at the default lr
 #: 13 rows make uneven shares for two learners and for three.
@@ -116,3 +117,13 @@ class Mortal(SAC):
         if is_last and self.updates == self.dies_in and critic is self.policy.critic:
             os.kill(os.getpid(), signal.SIGKILL)
         return super().expect(features, critic, critic_features, mask)
+
+
+class Normed(Encoder):
+    """Its batch norm is made in `setup`, so another process makes it in training mode."""
+
+    def setup(self, context):
+        self.layers = torch.nn.Sequential(torch.nn.Linear(4, 6), torch.nn.BatchNorm1d(6))
+
+    def forward(self, obs):
+        return self.layers(obs)

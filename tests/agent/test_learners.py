@@ -27,6 +27,7 @@ from tests.agent.learners_support import (
     Centred,
     Mortal,
     Noisy,
+    Normed,
     Pictures,
     Poisoned,
     WronglyCentred,
@@ -137,6 +138,15 @@ def test_followers_keep_up_with_callbacks_swaps_and_resets(lend):
 
     with make(PPO) as one, lend(PPO) as three:
         assert max(map(distance, history(one), history(three))) < TOLERANCE
+
+
+def test_a_layer_that_was_put_in_eval_mode_is_so_on_the_followers(lend):
+    with make(PPO, encoder=Normed()) as one, lend(PPO, encoder=Normed()) as three:
+        for agent in (one, three):
+            agent.encoder.layers[1].eval()
+            agent.train(52)
+    assert not any(audit._failures for audit in three._team._audits.values())
+    assert distance(one, three) < TOLERANCE
 
 
 def test_a_checkpoint_does_not_depend_on_the_number_of_learners(lend, tmp_path):

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from rlkit.agent.replica import plain_numbers
 from rlkit.common.module import Module
-from rlkit.common.schedules import Schedule
 from rlkit.kernels.adam import Adam
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class State:
     def settings(self) -> dict[str, Any]:
         agent = self._agent
         return {
-            "numbers": {name: _numbers(holder) for name, holder in self._holders.items()},
+            "numbers": {name: plain_numbers(holder) for name, holder in self._holders.items()},
             "generators": {name: d.rng.bit_generator.state for name, d in self.drawers.items()},
             "augmentation": agent.augmentation and agent.augmentation.state_dict(),
             "latecomers": {n: a.state_dict()["latecomers"] for n, a in self.optimizers.items()},
@@ -104,11 +104,3 @@ class Mirror:
         }
         held.update(changed)
         return changed
-
-
-def _numbers(holder: object) -> dict[str, Any]:
-    return {
-        name: value
-        for name, value in vars(holder).items()
-        if isinstance(value, int | float | Schedule) and name[0] != "_" and name != "training"
-    }

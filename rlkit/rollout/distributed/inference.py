@@ -1,6 +1,8 @@
 """Where an actor's actions come from: its own policy, or a worker that it shares with others."""
 
 import asyncio
+import copy
+from itertools import accumulate, pairwise, starmap
 from typing import Any
 
 import numpy as np
@@ -86,6 +88,7 @@ class InferenceWorker:
     async def call(self, method: str, args: Any) -> Any:
         try:
             if self._fault or method != "explore":
+                args = copy.deepcopy(args)  # Ray's arrays are read-only, which torch warns of
                 return self._fault or self._own.call(method, *args)
             loop = asyncio.get_running_loop()
             self._waiting.append((args, answer := loop.create_future()))
@@ -98,6 +101,7 @@ class InferenceWorker:
     def _answer(self) -> None:
         batch, self._waiting = self._waiting, []
         obs, masks, first, envs = zip(*(question for question, _ in batch), strict=True)
+        shares = starmap(slice, pairwise(accumulate(map(len, envs), initial=0)))
         try:
             action, extras = self._own.policy.explore(
                 [np.concatenate(leaf) for leaf in zip(*obs, strict=True)],
@@ -105,14 +109,16 @@ class InferenceWorker:
                 np.concatenate(first),
                 np.concatenate(envs),
             )
-        except Exception as error:
+            decisions = [
+                ([x[rows] for x in action], {k: x[rows] for k, x in extras.items()})
+                for rows in shares
+            ]
+        except Exception as error:  # or the actors would wait for ever
             for _, answer in batch:
                 answer.set_exception(error)
             return
-        end = 0
-        for (_, answer), env in zip(batch, envs, strict=True):
-            rows = slice(end, end := end + len(env))
-            answer.set_result(([x[rows] for x in action], {k: x[rows] for k, x in extras.items()}))
+        for (_, answer), decision in zip(batch, decisions, strict=True):
+            answer.set_result(decision)
 
 
 def cannot_build(error: Exception) -> RlkitError:
