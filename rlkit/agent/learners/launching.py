@@ -5,6 +5,7 @@ import socket
 import subprocess
 import tempfile
 import time
+import warnings
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import Any
@@ -13,7 +14,7 @@ import torch
 
 from rlkit.agent.learners import follower
 from rlkit.agent.learners.link import LOOPBACK, PATIENCE, Link, LinkError, dist
-from rlkit.common.errors import ClusterError
+from rlkit.common.errors import ClusterError, RlkitWarning
 from rlkit.rollout.cluster import Cluster
 from rlkit.rollout.processes import command_for
 
@@ -62,7 +63,15 @@ def start_actors(size: int, device: str, stack: ExitStack, cluster: Cluster) -> 
     )
     calls = [a.serve.remote(chief, r, size, hosts[r], kind) for r, a in enumerate(actors, 1)]
     _await(store, size, lambda: bool(ray.wait(calls, timeout=0)[0]))
-    return Link(store, 0, size, hosts[0], device)
+    link = Link(store, 0, size, hosts[0], device)
+    if link.crowded:
+        warnings.warn(
+            "Ray has given a learner the GPU that this process uses, so updates will be slow. "
+            "Start Ray on this machine with a CUDA_VISIBLE_DEVICES that leaves that GPU out.",
+            RlkitWarning,
+            stacklevel=2,
+        )
+    return link
 
 
 def _await(store: Any, size: int, any_ended: Callable[[], bool]) -> None:

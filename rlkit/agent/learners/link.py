@@ -40,7 +40,10 @@ class Link:
                 options = gloo._Options()
                 options._devices, options._timeout = [gloo.create_device(hostname=host)], PATIENCE
                 self._gloo = gloo(store, rank, size, options)
-        if self._has_gpu_each():
+        gpus = self._gpus()
+        #: Whether two learners are on one GPU.
+        self.crowded = len(set(gpus)) < len(gpus)
+        if len(set(gpus)) == size and dist.is_nccl_available():
             options = dist.ProcessGroupNCCL.Options()
             options._timeout = PATIENCE
             self._nccl = dist.ProcessGroupNCCL(dist.PrefixStore("nccl", store), rank, size, options)
@@ -80,13 +83,13 @@ class Link:
             self._nccl.abort()
         self._gloo = self._nccl = None
 
-    def _has_gpu_each(self) -> bool:
+    def _gpus(self) -> list[tuple[int, ...]]:
+        """The UUID of each learner's, if it has one."""
         names = torch.zeros(self.size, 16, dtype=torch.int64)
-        if self.device.startswith("cuda") and dist.is_nccl_available():
+        if self.device.startswith("cuda"):
             properties: Any = torch.cuda.get_device_properties(self.device)
             names[self.rank] = torch.tensor(list(properties.uuid.bytes))
-        self.add_up(names)
-        return bool(names.any(1).all()) and len(names.unique(dim=0)) == self.size
+        return [tuple(name) for name in self.add_up(names).tolist() if any(name)]
 
 
 @contextmanager

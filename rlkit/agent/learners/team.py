@@ -16,6 +16,7 @@ from rlkit.agent.learners.part import Outcome, Part, Task, holding_records
 from rlkit.agent.learners.splitting import divide, join_figures, join_rows, rows_of
 from rlkit.agent.learners.state import Mirror, Snapshot, State
 from rlkit.agent.replica import Replica
+from rlkit.common.devices import is_cuda
 from rlkit.common.errors import ClusterError, ConfigError, RlkitWarning, TrainingError
 from rlkit.common.ranks import torchrun_ranks
 from rlkit.kernels.share import SHARE
@@ -180,6 +181,8 @@ class Team:
             self._connection.close()
             self._cluster = Cluster(options.ray_address)
             self._connection.callback(self._cluster.close)
+        if self._cluster.is_private and is_cuda(self._agent.device):
+            return launching.start_processes(*how)  # Ray would hand out the chief's GPU first
         return launching.start_actors(*how, self._cluster)
 
     def _adopt(self, link: Link) -> Link:
