@@ -46,8 +46,6 @@ class Replica:
         modules = {
             s: partial(type(m), **m.config) for s, m in held.items() if s not in _LEFT_BEHIND
         }
-        if "env_timeout" in options and not agent.options.num_workers:
-            del options["env_timeout"]
         resting = {name for name, layer in agent.actor.named_modules() if not layer.training}
         buffer = io.BytesIO()
         try:

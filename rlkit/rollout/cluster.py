@@ -6,8 +6,10 @@ import secrets
 import shutil
 import signal
 import site
+import socket
 import tempfile
 import threading
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -21,6 +23,7 @@ _PRIVATE = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "",
 }
+_KNOCKING = 10.0  # seconds for a cluster that is just starting to open its port
 #: Names the placement group that a benchmark holds for this run. The first bundle is the run's own.
 RESERVATION = "RLKIT_PLACEMENT_GROUP"
 
@@ -101,6 +104,8 @@ class Cluster:
 
 def _connect(ray: Any, address: str | None) -> ExitStack:
     """Joins or starts a cluster. Closing the result undoes that."""
+    if address is not None:
+        _knock(address)
     with ExitStack() as stack, _keeping_sigterm():
         stack.callback(ray.shutdown)
         try:
@@ -110,8 +115,29 @@ def _connect(ray: Any, address: str | None) -> ExitStack:
                 ray.init(address, logging_level="ERROR")
         except Exception as error:
             where = "be started here" if address is None else f"be reached at {address!r}"
-            raise ClusterError(f"Ray cannot {where}: {str(error).strip():.300}") from error
+            raise ClusterError(f"Ray cannot {where}: {str(error).strip():.800}") from error
         return stack.pop_all()
+
+
+def _knock(address: str) -> None:
+    """Ray would keep trying a closed port for many minutes, and not hear Ctrl-C."""
+    if "://" in address:
+        raise ConfigError(
+            f"The Ray address {address!r} is for a client or for jobs, but rlkit has to be part of "
+            "the cluster. Run it on a node, as `ray job submit` does, with ray_address='auto'."
+        )
+    host, _, port = address.rpartition(":")
+    deadline = time.monotonic() + _KNOCKING
+    while host and port.isdecimal():
+        try:
+            return socket.create_connection((host.strip("[]"), int(port)), _KNOCKING).close()
+        except (OSError, OverflowError, ValueError) as error:
+            if time.monotonic() > deadline:
+                raise ClusterError(
+                    f"Ray cannot be reached at {address!r}: {error}. Start it with "
+                    "`ray start --head`, or leave the address out."
+                ) from error
+            time.sleep(0.2)
 
 
 def _start(ray: Any, stack: ExitStack) -> None:

@@ -1,10 +1,12 @@
 """Without a cluster, `num_actors` starts a Ray of its own."""
 
 import signal
+import socket
 import subprocess
 import sys
 
 import psutil
+import pytest
 
 import rlkit
 from tests.cluster.support import until
@@ -62,3 +64,17 @@ def test_a_killed_learner_leaves_nothing_running_and_resumes(tmp_path):
         assert agent.steps == 300
         agent.train(100)
     assert agent.updates == 400 // 32 * 10
+
+
+def test_an_address_that_is_no_cluster_is_refused(monkeypatch):
+    monkeypatch.setattr("rlkit.rollout.cluster._KNOCKING", 0.5)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        closed = f"127.0.0.1:{deaf.getsockname()[1]}"
+        for address, message in (
+            (closed, "cannot be reached"),
+            (f"ray://{closed}", "for a client"),
+        ):
+            agent = rlkit.agent.PPO("CartPole-v1", num_actors=1, ray_address=address)
+            with pytest.raises(rlkit.RlkitError, match=message):
+                agent.train(8)
