@@ -12,9 +12,12 @@ from rlkit.common.options import check_options
 from rlkit.common.slots import PLACEMENT
 from rlkit.plugin import registry
 from rlkit.plugin.specs import from_json, module_from_json
-from rlkit.run.checkpoint import read_checkpoint
+from rlkit.run.checkpoint import Checkpoint, read_checkpoint
 from rlkit.run.disk import PathLike, as_path
 from rlkit.run.folder import RunFolder, find_checkpoint
+from rlkit.run.manifest import saved_id
+
+_ATTEMPTS = 20
 
 
 def load(
@@ -55,7 +58,7 @@ def load(
             | _modules(saved, modules),
         )
         loaded.tag = header["tag"]
-        saving.restore(loaded, checkpoint.state)
+        checkpoint = _restore(loaded, checkpoint)
         if any(swaps.values()):
             loaded.set(**swaps)
     except RlkitError:
@@ -67,6 +70,25 @@ def load(
     if not checkpoint.path.samefile(as_path(path)):
         loaded._folder = RunFolder.open(path, checkpoint.id)
     return loaded
+
+
+def _restore(agent: Agent, checkpoint: Checkpoint) -> Checkpoint:
+    """A live run's next save may remove files before they are taken. Then that one is restored."""
+    for _ in range(_ATTEMPTS):
+        try:
+            saving.restore(agent, checkpoint.state)
+        except (RlkitError, OSError):
+            if saved_id(checkpoint.path) == checkpoint.id:
+                raise
+        else:
+            return checkpoint
+        before, checkpoint = checkpoint.header, read_checkpoint(checkpoint.path)
+        if checkpoint.header | {"info": None} != before | {"info": None}:
+            break
+    raise CheckpointError(
+        f"{checkpoint.path} was replaced while it was being loaded. Load it again, and if this "
+        "repeats, raise save_every or stop the run."
+    )
 
 
 def _agent_class(saved: Mapping[str, Any], given: type[Agent] | None) -> type[Agent]:

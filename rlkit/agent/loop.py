@@ -15,6 +15,7 @@ from rlkit.common.errors import (
     BackboneError,
     CheckpointError,
     ConfigError,
+    NotStoredError,
     RlkitError,
     RlkitWarning,
     StorageError,
@@ -144,7 +145,11 @@ class Loop:
         transitions = self._collect(explore)
         collected = perf_counter()
         collecting, acting = collected - began, split.acting - acting
-        agent._storage.store(transitions)
+        try:
+            agent._storage.store(transitions)
+        except NotStoredError:
+            self._collector.put_back(transitions)
+            raise
         clock.steps += agent.num_envs
         if clock.steps >= agent._recording.due:
             agent._recording.add(transitions, clock.steps)
@@ -163,7 +168,11 @@ class Loop:
         steps, updates, began = clock.steps, clock.updates, perf_counter()
         while clock.steps < end and not episodes and interrupts.caught is None:
             transitions = collect(explore)
-            agent._storage.store(transitions)
+            try:
+                agent._storage.store(transitions)
+            except NotStoredError:
+                self._collector.put_back(transitions)
+                raise
             clock.steps += width
             if clock.steps >= recording.due:
                 recording.add(transitions, clock.steps)

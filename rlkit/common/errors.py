@@ -48,6 +48,10 @@ class StorageError(RlkitError):
     """Experience could not be stored or read back."""
 
 
+class NotStoredError(StorageError):
+    """The disk refused rows. None was taken, so they can be given again."""
+
+
 class TrainingError(RlkitError):
     """Learning cannot go on, as when a gradient is not finite."""
 

@@ -13,6 +13,7 @@ from rlkit.common.errors import CheckpointError, ClusterError, EnvError, RlkitWa
 from rlkit.common.seeding import derive_seed
 from rlkit.common.transitions import Transitions
 from rlkit.env import EnvSource
+from rlkit.rollout.backlog import join
 from rlkit.rollout.durations import Durations
 from rlkit.rollout.reader import mask_comes_and_goes
 from rlkit.rollout.stepper import EnvGroup, Episode, Resumed
@@ -90,6 +91,12 @@ class BaseCollector(ABC, Generic[Group]):
         resumed = group.start(seed, saved)
         self.masked, self._running = group.has_masks(), group
         return resumed, self.masked
+
+    def put_back(self, rows: Transitions) -> None:
+        """Undoes the latest `collect`, whose `episodes` are unread. The next gives them again."""
+        self._waiting = rows if self._waiting is None else join(rows, self._waiting)
+        self._ended.extendleft(reversed(self.episodes))
+        self.episodes.clear()
 
     def close(self) -> None:
         """Stops the workers and closes the envs that rlkit made, but not the user's objects."""

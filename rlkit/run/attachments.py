@@ -5,11 +5,11 @@ import os
 import re
 import shutil
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 
 from rlkit.run.disk import replacing
 
+_FEW = 32
 _SUFFIX = r"\.[A-Za-z0-9]{1,16}"
 ATTACHMENT = re.compile(rf"file-[0-9a-f]{{32}}({_SUFFIX})?")
 
@@ -24,7 +24,7 @@ class Attachment:
 
     @staticmethod
     def of(source: Path) -> "Attachment":
-        return Attachment(source, source.stat().st_size, _remembered_sha256(source))
+        return Attachment(source, source.stat().st_size, _DIGESTS.of(source))
 
     @property
     def name(self) -> str:
@@ -35,7 +35,7 @@ class Attachment:
         """Links the file into `folder`, or copies it where links cannot reach."""
         target = folder / self.name
         is_there = target.is_file() and not target.is_symlink()
-        if is_there and (target.samefile(self.source) or _remembered_sha256(target) == self.sha256):
+        if is_there and (target.samefile(self.source) or _DIGESTS.of(target) == self.sha256):
             return
         with replacing(target) as draft:
             try:
@@ -44,12 +44,25 @@ class Attachment:
                 shutil.copyfile(self.source, draft)
 
 
-def _remembered_sha256(path: Path) -> str:
-    status = path.stat()
-    return _sha256(path, (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns))
+class _Digests:
+    """Hashes each file once. Files that are gone are forgotten, as a long run makes ever more."""
+
+    def __init__(self) -> None:
+        self._known: dict[Path, tuple[tuple[int, ...], str]] = {}
+        self._most = _FEW
+
+    def of(self, path: Path) -> str:
+        status = path.stat()
+        identity = status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
+        if (known := self._known.get(path)) and known[0] == identity:
+            return known[1]
+        if len(self._known) >= self._most:
+            self._known = {p: v for p, v in self._known.copy().items() if os.path.lexists(p)}
+            self._most = 2 * len(self._known) + _FEW
+        with path.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+        self._known[path] = identity, digest
+        return digest
 
 
-@lru_cache(maxsize=2**16)
-def _sha256(path: Path, _identity: tuple[int, ...]) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+_DIGESTS = _Digests()

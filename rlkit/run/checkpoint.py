@@ -47,6 +47,7 @@ def write_checkpoint(path: PathLike, header: Mapping[str, Any], state: Mapping[s
         Manifest(save_id, dict(header), {}).to_bytes()  # a bad header fails before any write
         _check_target(folder)
         with _created(folder), disk.taking_turns(folder):
+            _sweep_strays(folder, {a.name for part in parts.values() for a in part.attachments})
             before = set(disk.names_in(folder))
             try:
                 in_use = _commit(folder, save_id, header, parts)
@@ -56,6 +57,13 @@ def write_checkpoint(path: PathLike, header: Mapping[str, Any], state: Mapping[s
                 raise
             _sweep(folder, keep=in_use)
     return save_id
+
+
+def tidy_checkpoint(folder: Path) -> None:
+    """Removes what a killed save has left, for a folder that may never be saved to again."""
+    if folder.is_dir():
+        with disk.disk_errors(f"tidy {folder}"), disk.taking_turns(folder):
+            _sweep_strays(folder, set())
 
 
 def read_checkpoint(path: PathLike) -> Checkpoint:
@@ -145,6 +153,20 @@ def _commit(
         draft.write_bytes(Manifest(save_id, dict(header), records).to_bytes())
     disk.sync(folder)
     return in_use
+
+
+def _sweep_strays(folder: Path, wanted: set[str]) -> None:
+    """Gives back the room that a killed save took. A damaged checkpoint is left as it is."""
+    with suppress(CheckpointError, OSError, KeyError, TypeError):
+        records = read_manifest(folder).parts.values() if (folder / MANIFEST).exists() else ()
+        keep = wanted | {record["file"] for record in records}
+        strays = [n for n in disk.names_in(folder) if n not in keep and is_data_file(n)]
+        if not all(map(ATTACHMENT.fullmatch, strays)):
+            for record in records:
+                with _blaming(folder), _open(folder, record) as file:
+                    outline = file.read(min(int.from_bytes(file.read(8), "little"), record["size"]))
+                keep.update(name[0] for name in ATTACHMENT.finditer(outline.decode("latin-1")))
+            _sweep(folder, keep)
 
 
 def _sweep(folder: Path, keep: set[str]) -> None:

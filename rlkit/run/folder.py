@@ -41,6 +41,7 @@ class RunFolder:
         self._config: Any = {}
         self._may_have_stale_rows = checkpoint_id is not None
         self._locked = False
+        self._unwritten: list[Mapping[str, Any]] = []  # rows that the disk had no room for
 
     @classmethod
     def create(cls, path: PathLike) -> Self:
@@ -92,11 +93,13 @@ class RunFolder:
     def writing(self, config: Mapping[str, Any], steps: int) -> Iterator[None]:
         """Holds the folder for one `train` call, which starts at `steps`."""
         with self._held(to_document(config, "config")):
-            if self._may_have_stale_rows:
-                with self._disk_errors():
-                    drop_rows_after(self.path / METRICS, steps)
-                self._may_have_stale_rows = False
             with self._disk_errors():
+                if self._may_have_stale_rows or not self.has_saved:
+                    for name in filter(disk.DRAFT.fullmatch, disk.names_in(self.path)):
+                        (self.path / name).unlink(missing_ok=True)
+                if self._may_have_stale_rows:
+                    drop_rows_after(self.path / METRICS, steps)
+                    self._may_have_stale_rows = False
                 (self.path / ERROR).unlink(missing_ok=True)
             yield
 
@@ -107,16 +110,25 @@ class RunFolder:
                 write_error(self.path, steps, error)
 
     def log(self, row: Mapping[str, Any]) -> None:
-        """Appends a row, which must have "steps", to metrics.jsonl."""
+        """Appends a row, which must have "steps", to metrics.jsonl.
+
+        One that the disk refuses is written before the next row or checkpoint.
+        """
         is_alone = not self._locked
         with self._held(), self._disk_errors():
             if is_alone and self._may_have_stale_rows:
                 drop_rows_after(self.path / METRICS, math.inf)  # only a torn line
-            append_row(self.path / METRICS, row)
+            try:
+                self._catch_up()
+                append_row(self.path / METRICS, row)
+            except OSError:
+                self._unwritten.append(row)
+                raise
 
     def save(self, header: Mapping[str, Any], state: Mapping[str, Any]) -> str:
         """Replaces the run's checkpoint, and returns the new one's id."""
         with self._held(), self._disk_errors():
+            self._catch_up()
             if _has_rows(self.path):
                 disk.sync(self.path / METRICS)
             try:
@@ -129,6 +141,7 @@ class RunFolder:
         if self._run_id is None:
             return None
         with self._held(), self._disk_errors():
+            self._catch_up()
             if not _has_rows(self.path) and not (self.path / _CHECKPOINT).exists():
                 return None
             taken = [int(n) for n in disk.names_in(self.path / _PREVIOUS) if n.isdecimal()]
@@ -153,7 +166,12 @@ class RunFolder:
                 shutil.rmtree(self.path / name, ignore_errors=True)
             for name in (ERROR, METRICS):
                 (self.path / name).unlink(missing_ok=True)
-            self._checkpoint_id = None
+            self._checkpoint_id, self._unwritten = None, []
+
+    def _catch_up(self) -> None:
+        while self._unwritten:
+            append_row(self.path / METRICS, self._unwritten[0])
+            del self._unwritten[0]
 
     @contextmanager
     def _held(self, config: Any = None) -> Iterator[None]:

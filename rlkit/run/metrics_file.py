@@ -3,6 +3,7 @@
 import json
 import math
 import numbers
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -54,10 +55,16 @@ def drop_rows_after(file: Path, steps: float) -> None:
     """Removes what a killed run logged after its last checkpoint, and a torn last line."""
     if not file.is_file():
         return
-    kept = b"".join(line for line in _whole_lines(file) if not _is_after(line, steps))
-    if len(kept) != file.stat().st_size:
-        with disk.replacing(file) as draft:
-            draft.write_bytes(kept)
+    read = end = kept = 0
+    for line in _whole_lines(file):
+        read += len(line)
+        if not _is_after(line, steps):
+            end, kept = read, kept + len(line)
+    if kept < end:  # only if someone else has added lines
+        with disk.replacing(file) as draft, draft.open("wb") as stream:
+            stream.writelines(line for line in _whole_lines(file) if not _is_after(line, steps))
+    elif end < file.stat().st_size:
+        os.truncate(file, end)  # which needs no room on the disk
 
 
 def _whole_lines(file: Path) -> Iterator[bytes]:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rlkit.common.errors import CheckpointError
-from rlkit.run.checkpoint import read_header
+from rlkit.run.checkpoint import read_header, tidy_checkpoint
 from rlkit.run.folder import BEST
 from rlkit.run.loggers.judging import Judge, Mode
 from rlkit.run.manifest import MANIFEST
@@ -43,6 +43,7 @@ class BestCheckpoint(Judge):
                 f"{self.metric} would overwrite it. Move it elsewhere first."
             )
         self._best = kept.value if kept else None
+        tidy_checkpoint(self._path)
 
     def on_log(self, agent: Any, metrics: Mapping[str, float]) -> None:
         value = self.score(agent, metrics)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from rlkit.common.codec import Leaves
-from rlkit.common.errors import StorageError
+from rlkit.common.errors import NotStoredError, StorageError
 from rlkit.kernels.replay import Layout, Piece, ReplayKernels, Ring
 from rlkit.xploit.storage.scratch import Scratch
 from rlkit.xploit.storage.segment import (
@@ -44,7 +44,7 @@ class ColdTier:
             try:
                 self._scratch.write(segment.name, data)
             except OSError as error:
-                raise StorageError(
+                raise NotStoredError(
                     f"The cold tier cannot be written in {self._scratch.location}: "
                     f"{error.strerror or error}. Every row held is safe, and so is the last "
                     "checkpoint. Free some space and go on, or use a smaller cold_capacity or "

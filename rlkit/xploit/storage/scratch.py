@@ -99,15 +99,17 @@ def _lock(descriptor: int) -> None:
 
 def _claim(folder: Path) -> int:
     """Marks a new folder as in use, until the descriptor that this returns is closed."""
-    try:
+    with contextlib.ExitStack() as undo:
+        undo.callback(shutil.rmtree, folder, ignore_errors=True)
         descriptor = os.open(folder / _OWNER, os.O_RDWR | os.O_CREAT, 0o600)
-    except OSError:
-        folder.rmdir()
-        raise
-    # The name is written only under the lock. A folder without it is never taken for abandoned.
-    with contextlib.suppress(OSError):
-        _lock(descriptor)
-        os.write(descriptor, socket.gethostname().encode())
+        undo.callback(os.close, descriptor)
+        try:
+            _lock(descriptor)
+        except OSError:  # without the name, the folder is never taken for abandoned
+            pass
+        else:
+            os.write(descriptor, socket.gethostname().encode())
+        undo.pop_all()
     return descriptor
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from rlkit.common.codec import Leaves
+from rlkit.common.errors import NotStoredError, StorageError
 from rlkit.common.transitions import Transitions
 from rlkit.kernels.replay import ReplayKernels, load_ring, save_ring, saved_range
 from rlkit.xploit.storage.base import Runs
@@ -66,7 +67,13 @@ class TieredReplay(RingReplay):
         most = self.hot_capacity - disk.segment_rows + 1
         if count > most:
             for at in range(0, count, most):
-                TieredReplay._append(self, rows[at : at + most])
+                try:
+                    TieredReplay._append(self, rows[at : at + most])
+                except NotStoredError as error:
+                    if not at:
+                        raise
+                    lost = f"{count - at} of the {count} rows given were not stored."
+                    raise StorageError(f"{error} {lost}") from error
             return
         if (leaving := tiers.added + count - self.hot_capacity) > disk.written:
             disk.write_up_to(leaving, self._ring)
