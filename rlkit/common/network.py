@@ -92,6 +92,11 @@ def is_hooked(module: nn.Module) -> bool:
     return bool(module._forward_hooks or module._forward_pre_hooks)
 
 
+def is_watched(module: nn.Module) -> bool:
+    """Whether it has a hook on either pass."""
+    return is_hooked(module) or bool(module._backward_hooks or module._backward_pre_hooks)
+
+
 @cache
 def _kernel_is_current(cls: type, methods: tuple[str, ...]) -> bool:
     for ancestor in cls.__mro__:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlkit.common.network import is_hooked
+from rlkit.common.network import is_watched
 from rlkit.kernels.autograd import Gradients, attach, no_grad, runs_natively
 from rlkit.kernels.convolutions import Convolution, channels_last, convolution_for
 from rlkit.kernels.images import huge_empty
@@ -91,14 +91,10 @@ def _leading_pairs(layers: list[Any]) -> list[Any]:
     kinds = list(map(type, layers))
     count = kinds.count(nn.Conv2d)
     expected, convs = [nn.Conv2d, nn.ReLU] * count + [nn.Flatten], layers[: 2 * count : 2]
-    if kinds[: len(expected)] != expected or any(map(_is_watched, layers[: len(expected)])):
+    if kinds[: len(expected)] != expected or any(map(is_watched, layers[: len(expected)])):
         return []
     flattens = (layers[2 * count].start_dim, layers[2 * count].end_dim) == (1, -1)
     return convs if flattens and all(map(_is_plain, convs)) else []
-
-
-def _is_watched(layer: nn.Module) -> bool:
-    return is_hooked(layer) or bool(layer._backward_hooks or layer._backward_pre_hooks)
 
 
 def _is_plain(conv: Any) -> bool:

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.autograd.graph import get_gradient_edge
 
-from rlkit.common.network import Lean, is_hooked
+from rlkit.common.network import Lean, is_hooked, is_watched
 from rlkit.kernels.autograd import Gradients, attach, runs_natively
 from rlkit.kernels.backend import native, why_not_native
 
@@ -77,7 +77,7 @@ class Mlp(Lean):
         for layer in self._linears():
             if type(layer) is not nn.Linear or set(layer._parameters) != {"weight", "bias"}:
                 return "a layer is not a plain Linear"
-            if is_hooked(layer) or layer._backward_hooks:
+            if is_watched(layer):
                 return "a layer has a hook"
         for parameter in self.parameters():
             if not parameter.is_cpu or parameter.dtype is not torch.float32:
@@ -119,6 +119,7 @@ class _View:
         tables: list[Any] = [mlp.layers._modules]
         for layer in mlp._linears():
             tables += [layer._parameters, layer._forward_hooks, layer._forward_pre_hooks]
+            tables += [layer._backward_hooks, layer._backward_pre_hooks]
         self._tables = [table.values() for table in tables]  # live views
         self._contents = list(chain(*self._tables))
         self._options = mlp.activation, mlp.activate_last

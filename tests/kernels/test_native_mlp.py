@@ -228,3 +228,16 @@ def test_tied_layers_get_the_sum_of_their_gradients():
     apart = gradients(np.zeros((2, 64, 64), np.float32), np.zeros((2, 64), np.float32))
     tied = gradients([np.zeros_like(weight)] * 2, [np.zeros_like(bias)] * 2)
     assert_close([tied[0]], [apart[0] + apart[1]])
+
+
+@pytest.mark.parametrize("used", [False, True])
+@pytest.mark.parametrize("when", ["hook", "pre_hook"])
+def test_a_layers_backward_hook_runs_whenever_it_was_added(when, used):
+    mlp, x, calls = Mlp((3, 4, 2), "tanh"), torch.ones(5, 3), []
+    if used:
+        assert is_native(mlp(x))
+    register = getattr(mlp.layers[1], f"register_full_backward_{when}")
+    with register(lambda layer, *grads: calls.append(grads[-1][0])):
+        mlp(x).sum().backward()
+    assert [grad.tolist() for grad in calls] == [[[1, 1]] * 5]
+    assert is_native(mlp(x))
