@@ -36,6 +36,10 @@ class Pilot:
         self._prepare, self._encode = kernels["inputs"], kernels["encoder"]
         self._head, self._choose = kernels["policy"], kernels["distribution"]
 
+    def _follow_weights(self) -> None:
+        if list(map(_address, self._weights)) != self._addresses:
+            self._find_kernels()
+
     def act(
         self,
         obs: Leaves,
@@ -50,17 +54,14 @@ class Pilot:
         Without `noise` it is the mode. `rows` are those of the memory that `obs` belongs to. With
         `instead`, that action is the one taken and remembered.
         """
-        if list(map(_address, self._weights)) != self._addresses:
-            self._find_kernels()
+        self._follow_weights()
         if self._prepare and self._encode:
             features = self._encode(self._prepare(obs))
         else:
             features = self._encode_in_torch(obs)
         if (memory := self.memory) is not None:
             rows = _ALL if rows is None else rows
-            state = memory.read(rows, first)
-            plan, state = self._plan(np.concatenate([features, state.pop("action")], 1), state)
-            features = np.concatenate([features, plan], 1)
+            features, state = self._with_plan(features, memory.read(rows, first))
         self.features = features
         if self._head and self._choose:
             params = self._head(features)
@@ -75,6 +76,11 @@ class Pilot:
         if memory is not None and rows is not None:
             memory.write(rows, {**state, "action": self._actor.action_features(action)})
         return action, sample, log_prob
+
+    def _with_plan(self, features: np.ndarray, state: Arrays) -> tuple[np.ndarray, Arrays]:
+        """The features joined to their plan, and the planner's next memory."""
+        plan, state = self._plan(np.concatenate([features, state.pop("action")], 1), state)
+        return np.concatenate([features, plan], 1), state
 
     @torch.no_grad()
     def _encode_in_torch(self, obs: Leaves) -> np.ndarray:

@@ -43,9 +43,8 @@ class TextPilot(Pilot):
             with backbone.unserved() if actor.policy.reads_chats else nullcontext():
                 features[live] = actor.encoder.read([seen[row] for row in live]).cpu().numpy()
         if memory is not None:
-            state = memory.read(rows, first)
-            plan, state = self._plan(np.concatenate([features, state.pop("action")], 1), state)
-            features = np.concatenate([features, plan], 1)
+            self._follow_weights()
+            features, state = self._with_plan(features, memory.read(rows, first))
         self.features, replies = features, [Reply("")] * len(seen)
         if live:
             cue = actor.cue(seen, to_tensor(features, actor.device)).take(live)
