@@ -27,6 +27,9 @@ def gae(
     """
     if why_not_native() is None:
         return native.nn.gae(reward, value, next_value, terminated, successor, gamma, lam)
+    successor = _checked(
+        successor, reward=reward, value=value, next_value=next_value, terminated=terminated
+    )
     bootstrap = np.where(terminated, 0, np.asarray(next_value, np.float64))
     advantage = (reward + gamma * bootstrap - value).tolist()
     for row, later in reversed(list(enumerate(successor.tolist()))):
@@ -57,15 +60,9 @@ def vtrace(
     Without a successor the last terms are 0. A_i is not multiplied by ρ_i: the caller does that.
     On-policy, A is `gae` and v is A + V.
     """
-    successor = integers("successor", successor)
     given = {"reward": reward, "value": value, "next_value": next_value, "log_ratio": log_ratio}
-    columns = {name: np.asarray(column, np.float32) for name, column in given.items()}
-    shapes = {name: np.shape(x) for name, x in {**columns, "terminated": terminated}.items()}
-    if successor.ndim != 1 or set(shapes.values()) != {successor.shape}:
-        raise KernelError(f"Each array must be (N,), but successor is {successor.shape}: {shapes}.")
-    reward, value, next_value, log_ratio = columns.values()
-    later = (successor > np.arange(len(successor))) & (successor < len(successor))
-    insist(later | (successor == -1), "successor", successor, "-1 or a later row")
+    successor = _checked(successor, **given, terminated=terminated)
+    reward, value, next_value, log_ratio = (np.asarray(x, np.float32) for x in given.values())
     insist(~np.isnan(log_ratio), "log_ratio", log_ratio, "a number")
     gamma, lam = number("gamma", gamma, 0, 1), number("lam", lam, 0, 1)
     if not (rho_clip > 0 and c_clip >= 0):
@@ -87,3 +84,14 @@ def vtrace(
             advantage[row] += ahead
             correction[row] += trace[row] * ahead
     return np.array(advantage, np.float32), (value + np.array(correction)).astype(np.float32)
+
+
+def _checked(successor: np.ndarray, **columns: np.ndarray) -> np.ndarray:
+    """`successor` as int64, if it names only later rows and every column is as long."""
+    successor = integers("successor", successor)
+    shapes = {name: np.shape(column) for name, column in columns.items()}
+    if successor.ndim != 1 or set(shapes.values()) != {successor.shape}:
+        raise KernelError(f"Each array must be (N,), but successor is {successor.shape}: {shapes}.")
+    later = (successor > np.arange(len(successor))) & (successor < len(successor))
+    insist(later | (successor == -1), "successor", successor, "-1 or a later row")
+    return successor

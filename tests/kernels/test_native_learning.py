@@ -190,3 +190,10 @@ def test_advantages_stop_at_an_episode_boundary(backend, terminated, at_cut):
     ends, successor = np.array([False, terminated, False, False]), np.array([1, -1, 3, -1])
     advantage = gae(0 * value, value, value, ends, successor, 1.0, 1.0)
     assert advantage.tolist() == [at_cut, at_cut, 0, 0]
+
+
+@pytest.mark.parametrize("later", [-2, 0, 1, 3])
+def test_advantages_refuse_a_successor_that_is_not_a_later_row(backend, later):
+    value = floats([1, 2, 3])
+    with pytest.raises(ValueError, match=r"successor\[1\]"):
+        gae(value, value, value, value < 0, np.array([-1, later, -1]), 0.9, 0.9)
