@@ -24,23 +24,23 @@ class _Distributional(QNetwork):
     size: int
 
     def setup(self, context: Context) -> None:
-        self.q = self.q_head(self.size, self.config["dueling"])
+        self.q = self._q_head(self.size, self.config["dueling"])
 
     def forward(self, features: Tensor) -> Tensor:
-        return self.mean(self._outputs(features))
+        return self._mean(self._outputs(features))
 
-    def mean(self, outputs: Tensor) -> Tensor:
+    def _mean(self, outputs: Tensor) -> Tensor:
         """The expected return, over the last axis."""
         raise NotImplementedError
 
-    def taken(self, features: Tensor, action: Tensor) -> Tensor:
+    def _taken(self, features: Tensor, action: Tensor) -> Tensor:
         """The numbers (B, size) of each row's action (B, 1)."""
         return _of_action(self._outputs(features), action.long())
 
-    def best(self, features: Tensor, chooser: Tensor | None, mask: Tensor | None) -> Tensor:
+    def _best(self, features: Tensor, chooser: Tensor | None, mask: Tensor | None) -> Tensor:
         """Those of the allowed action that `chooser`, or else this network, rates best."""
         outputs = self._outputs(features)
-        chooser = self.mean(outputs) if chooser is None else chooser
+        chooser = self._mean(outputs) if chooser is None else chooser
         return _of_action(outputs, best_allowed(chooser, mask))
 
     def _outputs(self, features: Tensor) -> Tensor:
@@ -78,11 +78,11 @@ class CategoricalQNetwork(_Distributional):
         support = torch.linspace(self.low, self.high, self.size)
         self.register_buffer("support", support, persistent=False)
 
-    def mean(self, outputs: Tensor) -> Tensor:
+    def _mean(self, outputs: Tensor) -> Tensor:
         return (outputs.softmax(-1) * self.support).sum(-1)
 
     def backup(self, features: Tensor, chooser: Tensor | None, batch: Batch) -> Tensor:
-        chances = self.best(features, chooser, batch.next_mask).softmax(1)
+        chances = self._best(features, chooser, batch.next_mask).softmax(1)
         returns = batch.reward[:, None] + batch.discount[:, None] * self.support
         self._warn_if_cut((chances * returns).sum(1))
         return project(returns, chances, self.low, self.high)
@@ -90,9 +90,9 @@ class CategoricalQNetwork(_Distributional):
     def loss(
         self, features: Tensor, target: Tensor, batch: Batch, huber: float | None
     ) -> tuple[Tensor, Tensor]:
-        logits = self.taken(features, batch.action)
+        logits = self._taken(features, batch.action)
         cross_entropy = -(target * logits.log_softmax(1)).sum(1)
-        error = (self.mean(logits.detach()) - target @ self.support).abs()
+        error = (self._mean(logits.detach()) - target @ self.support).abs()
         return (batch.weight * cross_entropy).mean(), error
 
     def kernel(self) -> Kernel | None:
@@ -136,17 +136,17 @@ class QuantileQNetwork(_Distributional):
         super().__init__()
         self.size = quantiles
 
-    def mean(self, outputs: Tensor) -> Tensor:
+    def _mean(self, outputs: Tensor) -> Tensor:
         return outputs.mean(-1)
 
     def backup(self, features: Tensor, chooser: Tensor | None, batch: Batch) -> Tensor:
-        later = self.best(features, chooser, batch.next_mask)
+        later = self._best(features, chooser, batch.next_mask)
         return batch.reward[:, None] + batch.discount[:, None] * later
 
     def loss(
         self, features: Tensor, target: Tensor, batch: Batch, huber: float | None
     ) -> tuple[Tensor, Tensor]:
-        quantiles = self.taken(features, batch.action)
+        quantiles = self._taken(features, batch.action)
         error = (quantiles.detach().mean(1) - target.mean(1)).abs()
         return (batch.weight * quantile_loss(quantiles, target, huber)).mean(), error
 

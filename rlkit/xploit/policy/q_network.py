@@ -42,7 +42,7 @@ class QNetwork(Policy):
     linear_after_deep = True
 
     def setup(self, context: Context) -> None:
-        self.q = self.q_head(1, dueling=False)
+        self.q = self._q_head(1, dueling=False)
 
     def forward(self, features: Tensor) -> Tensor:
         return self.q(features)
@@ -62,7 +62,7 @@ class QNetwork(Policy):
     def kernel(self) -> Kernel | None:
         return self.q.kernel()
 
-    def q_head(self, per_action: int, dueling: bool) -> Mlp | Dueling:
+    def _q_head(self, per_action: int, dueling: bool) -> Mlp | Dueling:
         """A head that gives each action's numbers in turn, as (B, actions × per_action)."""
         each = self.head(self.context.head_dim * per_action)
         return Dueling(self.head(per_action), each) if dueling else each
@@ -72,4 +72,4 @@ class DuelingQNetwork(QNetwork):
     """Learns the state's value and the actions' advantages in separate streams."""
 
     def setup(self, context: Context) -> None:
-        self.q = self.q_head(1, dueling=True)
+        self.q = self._q_head(1, dueling=True)

@@ -39,13 +39,13 @@ class _Linear(Distribution):
             previous[due] = self.noise(self.rng, int(due.sum()))
         return previous
 
-    def spread(self, z: Tensor) -> Tensor:
+    def _spread(self, z: Tensor) -> Tensor:
         """The log of the action's standard deviation over all ε, as (B, width)."""
         return 0.5 * (z.square() @ (2 * self.log_std).exp() + _LEAST_VARIANCE).log()
 
-    def draw(self, z: Tensor, noise: Tensor | None) -> tuple[Tensor, Tensor]:
+    def _draw(self, z: Tensor, noise: Tensor | None) -> tuple[Tensor, Tensor]:
         """An offset from the mean, and its log-density."""
-        log_std = self.spread(z)
+        log_std = self._spread(z)
         if noise is None:
             offset = torch.zeros_like(log_std)
         else:
@@ -66,7 +66,7 @@ class StateDependent(_Linear, Stochastic):
     def forward(
         self, params: Tensor, noise: Tensor | None = None, mask: Tensor | None = None
     ) -> Sequence[Tensor]:
-        offset, log_prob = self.draw(params, noise)
+        offset, log_prob = self._draw(params, noise)
         return self.mean(params) + offset, log_prob
 
     def score(self, params: Tensor, action: Tensor, mask: Tensor | None = None) -> Sequence[Tensor]:
@@ -76,7 +76,7 @@ class StateDependent(_Linear, Stochastic):
 
     def statistics(self, params: Tensor, mask: Tensor | None = None) -> Tensor:
         # As in the paper, a policy gradient does not reach z through the variance.
-        return torch.cat([self.mean(params), self.spread(params.detach())], 1)
+        return torch.cat([self.mean(params), self._spread(params.detach())], 1)
 
     def kl(self, p: Tensor, q: Tensor) -> Tensor:
         return gaussian_kl(p, q)
@@ -111,5 +111,5 @@ class SquashedStateDependent(_Linear, SquashedNormal):
     def forward(
         self, params: Tensor, noise: Tensor | None = None, mask: Tensor | None = None
     ) -> Sequence[Tensor]:
-        offset, log_prob = self.draw(params, noise)
+        offset, log_prob = self._draw(params, noise)
         return squash(self.mean(params).clamp(-2, 2) + offset, log_prob)

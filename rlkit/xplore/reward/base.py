@@ -127,9 +127,8 @@ class IntrinsicReward(_Declared):
     def load_learned(self, learned: Mapping[str, Any]) -> None:
         for name, state in learned.items():
             part = self._parts[name]
-            (part.load_learned if isinstance(part, IntrinsicReward) else part.load_state_dict)(
-                state
-            )
+            load = part.load_learned if isinstance(part, IntrinsicReward) else part.load_state_dict
+            load(state)
 
     def check_spaces(self, context: Context) -> None:
         """For one that is built: refuses spaces that what it has learned does not fit."""

@@ -31,19 +31,19 @@ class Disagreement(LearnedReward):
         super().setup(context)
         self.embedding.requires_grad_(False)
         inputs = self.latent_dim + self.action_features.width
-        models = (self.make_mlp(inputs, self.latent_dim) for _ in range(self.num_models))
+        models = (self._make_mlp(inputs, self.latent_dim) for _ in range(self.num_models))
         self.models = self.keep("models", nn.ModuleList(models))
-        self.optimize(self.models)
+        self._optimize(self.models)
 
     def measure(self, rows: Transitions, notes: np.ndarray) -> np.ndarray:
         with no_grad():
             return self._predictions(rows).numpy(force=True).var(0).mean(1)
 
-    def loss(self, rows: Transitions) -> Tensor:
-        errors = (self._predictions(rows) - self.embed(rows.next_obs)).square().mean(2)
+    def _loss(self, rows: Transitions) -> Tensor:
+        errors = (self._predictions(rows) - self._embed(rows.next_obs)).square().mean(2)
         drawn = self.rng.random(errors.shape) < self.bootstrap
         return (errors * to_tensor(drawn, self.context.device)).mean() / self.bootstrap
 
     def _predictions(self, rows: Transitions) -> Tensor:
-        step = torch.cat([self.embed(rows.obs), self.actions(rows)], 1)
+        step = torch.cat([self._embed(rows.obs), self._actions(rows)], 1)
         return torch.stack([model(step) for model in self.models])

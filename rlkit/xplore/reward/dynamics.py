@@ -44,11 +44,11 @@ class InverseDynamicsReward(LearnedReward):
     def setup(self, context: Context) -> None:
         super().setup(context)
         self.guess = ActionGuess(context.action)
-        inverse = self.make_mlp(2 * self.latent_dim, self.action_features.width)
+        inverse = self._make_mlp(2 * self.latent_dim, self.action_features.width)
         self.inverse = self.keep("inverse", inverse)
 
-    def loss(self, rows: Transitions) -> Tensor:
-        return self.inverse_loss(*self.embed_both(rows), self.actions(rows))
+    def _loss(self, rows: Transitions) -> Tensor:
+        return self._inverse_loss(*self._embed_both(rows), self._actions(rows))
 
-    def inverse_loss(self, here: Tensor, there: Tensor, action: Tensor) -> Tensor:
+    def _inverse_loss(self, here: Tensor, there: Tensor, action: Tensor) -> Tensor:
         return self.guess.loss(self.inverse(join(here, there)), action).mean()

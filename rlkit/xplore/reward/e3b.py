@@ -27,11 +27,11 @@ class E3B(InverseDynamicsReward):
 
     def setup(self, context: Context) -> None:
         super().setup(context)
-        self.optimize(self.embedding, self.inverse)
+        self._optimize(self.embedding, self.inverse)
         self.ellipses = self.keep("ellipses", _Ellipses(context.num_envs, self.ridge))
 
     def record(self, rows: Transitions) -> tuple[np.ndarray, np.ndarray]:
-        raw = self.ellipses.visit(rows, self.points).astype(np.float32)
+        raw = self.ellipses.visit(rows, self._points).astype(np.float32)
         return raw, raw[:, None]
 
     def measure(self, rows: Transitions, notes: np.ndarray) -> np.ndarray:

@@ -43,7 +43,7 @@ class EmbeddedReward(IntrinsicReward):
     standardize: Standardize = "vectors"
 
     def setup(self, context: Context) -> None:
-        self.embedding = self.make_embedding("embedding")
+        self.embedding = self._make_embedding("embedding")
         standardize = self.standardize
         reads_codes = any(isinstance(m, MiniGridEncoder) for m in self.embedding.modules())
         if reads_codes and standardize == "all":
@@ -54,40 +54,40 @@ class EmbeddedReward(IntrinsicReward):
         self.observations.observe(rows.next_obs)
         return super().watch(rows)
 
-    def make_embedding(self, name: str) -> nn.Module:
+    def _make_embedding(self, name: str) -> nn.Module:
         seed = derive_seed(self.context.seed, name)
         encoder = _own_encoder(self.encoder, replace(self.context, seed=seed, options={}))
-        head = self.make_mlp(encoder.feature_dim, self.latent_dim)
+        head = self._make_mlp(encoder.feature_dim, self.latent_dim)
         return self.keep(name, nn.Sequential(encoder, head))
 
-    def make_mlp(self, inputs: int, outputs: int) -> Mlp:
+    def _make_mlp(self, inputs: int, outputs: int) -> Mlp:
         return Mlp((inputs, *self.hidden, outputs), "relu").orthogonal(last_gain=1)
 
-    def embed(self, obs: Leaves, network: nn.Module | None = None) -> Tensor:
+    def _embed(self, obs: Leaves, network: nn.Module | None = None) -> Tensor:
         """φ(obs), without gradients."""
         network = self.embedding if network is None else network
         with no_grad():
             return torch.cat([network(self.observations(chunk)) for chunk in chunks(obs)])
 
-    def points(self, obs: Leaves) -> np.ndarray:
+    def _points(self, obs: Leaves) -> np.ndarray:
         """φ(obs), for a memory."""
-        return self.embed(obs).numpy(force=True)
+        return self._embed(obs).numpy(force=True)
 
 
 class LearnedReward(EmbeddedReward):
-    """Has networks that learn. A subclass gives `loss`, and calls `optimize` in its `setup`."""
+    """Has networks that learn. A subclass gives `_loss`, and calls `_optimize` in `setup`."""
 
     lr: Scheduled = 1e-3
     batch_size: Count = 256
 
-    def loss(self, rows: Transitions) -> Tensor:
+    def _loss(self, rows: Transitions) -> Tensor:
         raise NotImplementedError
 
     def setup(self, context: Context) -> None:
         super().setup(context)
         self.action_features = ActionFeatures(context.action)
 
-    def optimize(self, *networks: nn.Module) -> None:
+    def _optimize(self, *networks: nn.Module) -> None:
         self.optimizer = self.keep("optimizer", Adam(networks, self.lr, self.clock))
         self._losses = self.keep("losses", RunningMoments())
 
@@ -97,16 +97,16 @@ class LearnedReward(EmbeddedReward):
         self._losses.count = 0  # so that their mean is this pass's
         count = -(-len(rows) // self.batch_size)
         for chosen in np.array_split(self.rng.permutation(len(rows)), count):
-            loss = self.loss(rows[chosen])
+            loss = self._loss(rows[chosen])
             self.optimizer.minimize(loss)
             self._losses.update(np.array([loss.item()]))
 
-    def actions(self, rows: Transitions) -> Tensor:
+    def _actions(self, rows: Transitions) -> Tensor:
         """The rows' actions, with choices one-hot."""
         features = np.require(self.action_features(rows.action), None, ("C", "W"))
         return to_tensor(features, self.context.device)
 
-    def embed_both(self, rows: Transitions) -> tuple[Tensor, Tensor]:
+    def _embed_both(self, rows: Transitions) -> tuple[Tensor, Tensor]:
         """φ(obs) and φ(next_obs), with gradients."""
         see = self.observations
         return self.embedding(see(rows.obs)), self.embedding(see(rows.next_obs))

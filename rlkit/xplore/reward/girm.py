@@ -33,25 +33,25 @@ class GIRM(LearnedReward):
         self.embedding.requires_grad_(False)
         state, action = self.latent_dim, self.action_features.width
         self.guess = ActionGuess(context.action)
-        self.posterior = self.keep("posterior", self.make_mlp(2 * state, 2 * action))
-        self.decoder = self.keep("decoder", self.make_mlp(state + action, state))
-        self.optimize(self.posterior, self.decoder)
+        self.posterior = self.keep("posterior", self._make_mlp(2 * state, 2 * action))
+        self.decoder = self.keep("decoder", self._make_mlp(state + action, state))
+        self._optimize(self.posterior, self.decoder)
 
     def measure(self, rows: Transitions, notes: np.ndarray) -> np.ndarray:
-        here, there = self.embed(rows.obs), self.embed(rows.next_obs)
+        here, there = self._embed(rows.obs), self._embed(rows.next_obs)
         with no_grad():
             guessed = self.guess.expected(self._gaussian(here, there)[0])
-            action = guessed.lerp(self.actions(rows), self.true_share)
+            action = guessed.lerp(self._actions(rows), self.true_share)
             return self._error(here, there, action).numpy(force=True)
 
-    def loss(self, rows: Transitions) -> Tensor:
-        here, there = self.embed(rows.obs), self.embed(rows.next_obs)
+    def _loss(self, rows: Transitions) -> Tensor:
+        here, there = self._embed(rows.obs), self._embed(rows.next_obs)
         mean, log_std = self._gaussian(here, there)
         noise = self.rng.standard_normal(tuple(mean.shape), np.float32)
         z = mean + log_std.exp() * to_tensor(noise, self.context.device)
         kl = half_square(mean) + half_square(log_std.exp()) - (log_std + 0.5).sum(1)
         error = self._error(here, there, self.guess.expected(z))
-        return (error + kl + self.action_weight * self.guess.loss(z, self.actions(rows))).mean()
+        return (error + kl + self.action_weight * self.guess.loss(z, self._actions(rows))).mean()
 
     def _gaussian(self, here: Tensor, there: Tensor) -> tuple[Tensor, Tensor]:
         mean, log_std = self.posterior(torch.cat([here, there], 1)).chunk(2, 1)

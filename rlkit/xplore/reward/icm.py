@@ -23,19 +23,19 @@ class ICM(InverseDynamicsReward):
 
     def setup(self, context: Context) -> None:
         super().setup(context)
-        model = self.make_mlp(self.latent_dim + self.action_features.width, self.latent_dim)
+        model = self._make_mlp(self.latent_dim + self.action_features.width, self.latent_dim)
         self.model = self.keep("model", model)
-        self.optimize(self.embedding, self.inverse, self.model)
+        self._optimize(self.embedding, self.inverse, self.model)
 
     def measure(self, rows: Transitions, notes: np.ndarray) -> np.ndarray:
-        here, there = self.embed(rows.obs), self.embed(rows.next_obs)
+        here, there = self._embed(rows.obs), self._embed(rows.next_obs)
         with no_grad():
-            return self._error(here, there, self.actions(rows)).numpy(force=True)
+            return self._error(here, there, self._actions(rows)).numpy(force=True)
 
-    def loss(self, rows: Transitions) -> Tensor:
-        step = *self.embed_both(rows), self.actions(rows)
+    def _loss(self, rows: Transitions) -> Tensor:
+        step = *self._embed_both(rows), self._actions(rows)
         forward = self._error(*step).mean() / self.latent_dim
-        return (1 - self.forward_share) * self.inverse_loss(*step) + self.forward_share * forward
+        return (1 - self.forward_share) * self._inverse_loss(*step) + self.forward_share * forward
 
     def _error(self, here: Tensor, there: Tensor, action: Tensor) -> Tensor:
         return half_square(self.model(join(here, action)) - there)

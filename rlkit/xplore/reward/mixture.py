@@ -1,16 +1,14 @@
 """A weighted sum of intrinsic rewards."""
 
-from collections.abc import Mapping
 from dataclasses import field
 from typing import Any
 
 import numpy as np
 
-from rlkit.common.errors import ConfigError
 from rlkit.common.module import Context
 from rlkit.common.options import Scheduled
 from rlkit.common.transitions import Transitions
-from rlkit.plugin.specs import make_module
+from rlkit.plugin.specs import make_members
 from rlkit.xplore.reward.base import IntrinsicReward, Normalization
 
 
@@ -27,14 +25,13 @@ class Mixture(IntrinsicReward):
     normalize: Normalization = "none"
 
     def __post_init__(self) -> None:
-        if not self.members:
-            raise ConfigError("Mixture has no members. Give some, such as ['e3b', 'rnd'].")
-        self.rewards = [_unbuilt(member) for member in self.members]
+        self._given = make_members("Mixture", IntrinsicReward, self.members)
+        self.rewards = [member.fresh() for member in self._given]
 
     def setup(self, context: Context) -> None:
-        self.rewards = [self.keep(str(i), _unbuilt(m)) for i, m in enumerate(self.members)]
-        for given, own in zip(self.members, self.rewards, strict=True):
-            if isinstance(given, IntrinsicReward) and given.built:
+        self.rewards = [self.keep(str(i), m.fresh()) for i, m in enumerate(self._given)]
+        for given, own in zip(self._given, self.rewards, strict=True):
+            if given.built:
                 given.check_spaces(context)
                 own.load_learned(given.learned())
         self._edges = np.cumsum([reward.note_width for reward in self.rewards])
@@ -62,13 +59,3 @@ class Mixture(IntrinsicReward):
     def close(self) -> None:
         for reward in self.rewards:
             reward.close()
-
-
-def _unbuilt(member: Any) -> IntrinsicReward:
-    made = make_module("reward", member) if isinstance(member, str | Mapping) else member
-    if not isinstance(made, IntrinsicReward):
-        raise ConfigError(
-            f"A member of a Mixture must be a reward, its name or a dict with a name and options, "
-            f"but got {member!r}."
-        )
-    return made.fresh()

@@ -30,7 +30,7 @@ class NGU(PseudoCounts):
         self.lifelong = self.keep("lifelong", RND(weight=1, normalize="standard", **shared))
 
     def record(self, rows: Transitions) -> tuple[np.ndarray, np.ndarray]:
-        notes = self.novelty(rows)
+        notes = self._novelty(rows)
         return self._boost(notes, self.lifelong.watch(rows)[0]), notes
 
     def measure(self, rows: Transitions, notes: np.ndarray) -> np.ndarray:

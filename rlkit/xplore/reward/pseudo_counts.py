@@ -36,20 +36,20 @@ class PseudoCounts(InverseDynamicsReward):
 
     def setup(self, context: Context) -> None:
         super().setup(context)
-        self.optimize(self.embedding, self.inverse)
+        self._optimize(self.embedding, self.inverse)
         self.episodes = self.keep("episodes", _Nearest(context.num_envs, self.capacity, self.k))
         self._squares = self.keep("squares", RunningMoments())
 
     def record(self, rows: Transitions) -> tuple[np.ndarray, np.ndarray]:
-        notes = self.novelty(rows)
+        notes = self._novelty(rows)
         return notes[:, 0], notes
 
     def measure(self, rows: Transitions, notes: np.ndarray) -> np.ndarray:
         return notes[:, 0]
 
-    def novelty(self, rows: Transitions) -> np.ndarray:
+    def _novelty(self, rows: Transitions) -> np.ndarray:
         """Adds the rows to their episodes, and returns their raw bonus as (N, 1)."""
-        squares = self.episodes.visit(rows, self.points)
+        squares = self.episodes.visit(rows, self._points)
         relative = squares / self._running_mean(squares)[:, None]
         epsilon = self.kernel_epsilon
         counts = (epsilon / (np.maximum(relative - self.cluster_distance, 0) + epsilon)).sum(1)

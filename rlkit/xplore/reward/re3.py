@@ -38,16 +38,18 @@ class RE3(EmbeddedReward):
         self.embedding.requires_grad_(False)
         self._memory, self._seen = np.zeros((0, self.latent_dim), np.float32), 0
 
-    def from_distance(self, distance: np.ndarray) -> np.ndarray:
+    def _from_distance(self, distance: np.ndarray) -> np.ndarray:
         return np.log1p(distance)
 
     def record(self, rows: Transitions) -> tuple[np.ndarray, np.ndarray]:
-        points = self.points(rows.next_obs)
+        points = self._points(rows.next_obs)
         self._remember(points)
         return self._score(points), np.zeros((len(rows), 0), np.float32)
 
     def measure(self, rows: Transitions, notes: np.ndarray) -> np.ndarray:
-        return self._score(self.points(rows.next_obs)) if len(self._memory) else np.zeros(len(rows))
+        if not len(self._memory):
+            return np.zeros(len(rows))
+        return self._score(self._points(rows.next_obs))
 
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | {"memory": self._memory.copy(), "seen": self._seen}
@@ -69,4 +71,4 @@ class RE3(EmbeddedReward):
         """A neighbour at no distance is taken to be the point itself."""
         squares = nearest(points, self._memory, self.k + 1)
         others = np.where(squares[:, :1] < _SAME, squares[:, 1:], squares[:, :-1])
-        return self.from_distance(kth(others))
+        return self._from_distance(kth(others))

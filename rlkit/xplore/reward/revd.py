@@ -37,7 +37,7 @@ class REVD(EmbeddedReward):
         self.episodes = self.keep("episodes", _TwoEpisodes(context.num_envs, self.capacity, self.k))
 
     def record(self, rows: Transitions) -> tuple[np.ndarray, np.ndarray]:
-        closest, own, last = self.episodes.visit(rows, self.points).T
+        closest, own, last = self.episodes.visit(rows, self._points).T
         raw = (np.tanh(closest) * (last / (own + _EPSILON)) ** (1 - self.alpha)).astype(np.float32)
         return raw, raw[:, None]
 

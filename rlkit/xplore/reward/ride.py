@@ -32,7 +32,7 @@ class RIDE(ICM):
         return self.measure(rows, notes), notes
 
     def measure(self, rows: Transitions, notes: np.ndarray) -> np.ndarray:
-        impact = np.linalg.norm(self.points(rows.next_obs) - self.points(rows.obs), axis=1)
+        impact = np.linalg.norm(self._points(rows.next_obs) - self._points(rows.obs), axis=1)
         return impact * notes[:, 0]
 
 

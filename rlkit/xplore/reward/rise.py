@@ -13,5 +13,5 @@ class RISE(RE3):
     k: Count = 5
     alpha: Order = 0.1
 
-    def from_distance(self, distance: np.ndarray) -> np.ndarray:
+    def _from_distance(self, distance: np.ndarray) -> np.ndarray:
         return distance ** (1 - self.alpha)

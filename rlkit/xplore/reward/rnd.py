@@ -17,13 +17,13 @@ class RND(LearnedReward):
     def setup(self, context: Context) -> None:
         super().setup(context)
         self.embedding.requires_grad_(False)
-        self.predictor = self.make_embedding("predictor")
-        self.optimize(self.predictor)
+        self.predictor = self._make_embedding("predictor")
+        self._optimize(self.predictor)
 
     def measure(self, rows: Transitions, notes: np.ndarray) -> np.ndarray:
-        error = self.embed(rows.next_obs, self.predictor) - self.embed(rows.next_obs)
+        error = self._embed(rows.next_obs, self.predictor) - self._embed(rows.next_obs)
         return error.square().mean(1).numpy(force=True)
 
-    def loss(self, rows: Transitions) -> Tensor:
+    def _loss(self, rows: Transitions) -> Tensor:
         guess = self.predictor(self.observations(rows.next_obs))
-        return (guess - self.embed(rows.next_obs)).square().mean()
+        return (guess - self._embed(rows.next_obs)).square().mean()

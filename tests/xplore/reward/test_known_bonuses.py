@@ -50,7 +50,7 @@ def test_the_inverse_and_forward_losses_are_mixed_by_their_shares(cls, backend):
     make_linear(reward.model, STAY)
     make_linear(reward.inverse)
     forward = (3**2 + 4**2) / 2 / 2
-    assert reward.loss(walk((0, 0), (3, 4))).item() == approx(0.75 * LOG2 + 0.25 * forward)
+    assert reward._loss(walk((0, 0), (3, 4))).item() == approx(0.75 * LOG2 + 0.25 * forward)
 
 
 @pytest.mark.parametrize("cls", [E3B, PseudoCounts, NGU])
@@ -58,7 +58,7 @@ def test_the_inverse_model_sees_both_ends_of_a_step(cls):
     reward = bare(cls)
     make_linear(reward.inverse, [[-1.0, 0, 1, 0], [0, -1, 0, 1]])  # the logits are s′ − s
     rows = walk((1, 1), (3, 1), actions=[1])
-    assert reward.loss(rows).item() == approx(math.log(1 + math.exp(2)))
+    assert reward._loss(rows).item() == approx(math.log(1 + math.exp(2)))
 
 
 @pytest.mark.parametrize(
@@ -75,14 +75,14 @@ def test_each_kind_of_action_has_its_own_inverse_loss(space, action, output, exp
     reward, rows = bare(E3B, space), line(0, 1)
     rows.action = [np.array(action)] if action else [np.ones((1, 1)), np.ones(1, np.int64)]
     make_linear(reward.inverse, bias=output)
-    assert reward.loss(rows).item() == approx(expected)
+    assert reward._loss(rows).item() == approx(expected)
 
 
 def test_rnd_pays_and_learns_the_predictors_mean_squared_error():
     rnd, rows = bare(RND), walk((9, 9), (1, 1), (3, 5))
     make_linear(rnd.predictor, bias=1.0)
     assert bonus(rnd, rows) == approx([0, (2**2 + 4**2) / 2])
-    assert rnd.loss(rows).item() == approx(10 / 2)
+    assert rnd._loss(rows).item() == approx(10 / 2)
 
 
 def test_rnd_standardises_observations_and_clips_them_at_five():
@@ -184,7 +184,7 @@ def test_disagreement_pays_the_variance_of_its_models_whatever_happened():
     for model, x in zip(reward.models, (0.0, 3.0, 6.0), strict=True):
         make_linear(model, bias=[x, 0])
     assert bonus(reward, line(0, 3, 100)) == approx([np.var([0, 3, 6]) / 2] * 2)
-    assert reward.loss(line(0, 3)).item() == approx((9 + 0 + 9) / 3 / 2)
+    assert reward._loss(line(0, 3)).item() == approx((9 + 0 + 9) / 3 / 2)
 
 
 def test_each_model_of_the_ensemble_learns_from_its_own_draw_of_rows():
@@ -193,7 +193,7 @@ def test_each_model_of_the_ensemble_learns_from_its_own_draw_of_rows():
         make_linear(model)
     drawn = copy.deepcopy(reward.rng).random((2, 20)) < 0.5
     errors = np.square(rows.next_obs[0]).mean(1)
-    assert reward.loss(rows).item() == approx((errors * drawn).mean() / 0.5)
+    assert reward._loss(rows).item() == approx((errors * drawn).mean() / 0.5)
 
 
 @pytest.mark.parametrize(("share", "decoded"), [(1, (1, 0)), (0.5, (5 / 8, 3 / 8))])
@@ -213,4 +213,4 @@ def test_girms_loss_adds_reconstruction_divergence_and_the_guess_of_the_action()
     guess = np.exp(z) / np.exp(z).sum()
     kl = (-np.log(std) + (std**2 + mean**2 - 1) / 2).sum()
     expected = math.dist(guess, (2, 2)) ** 2 / 2 + kl - 3 * math.log(guess[1])
-    assert girm.loss(walk((0, 0), (2, 2), actions=[1])).item() == approx(expected, rel=1e-5)
+    assert girm._loss(walk((0, 0), (2, 2), actions=[1])).item() == approx(expected, rel=1e-5)
