@@ -8,6 +8,7 @@ from torch import Tensor
 
 from rlkit.common.codec import Codec
 from rlkit.common.errors import SpaceError
+from rlkit.common.leaf import Leaf
 
 Layout = Literal["auto", "chw", "hwc"]
 
@@ -48,3 +49,14 @@ class ImageShape:
         if self.channels_last:
             images = images.movedim(-1, -3)
         return images.reshape(-1, self.channels, self.height, self.width)
+
+
+def is_grid(leaf: Leaf, longest: int) -> bool:
+    """Whether it may be MiniGrid's (object, colour, state) cells, with no side over `longest`."""
+    return (
+        leaf.is_image
+        and leaf.path in ((), ("image",))
+        and len(leaf.shape) in (3, 4)
+        and leaf.shape[-1] == 3
+        and max(leaf.shape[-3:]) <= longest
+    )

@@ -17,6 +17,7 @@ from rlkit.kernels.autograd import runs_natively
 from rlkit.kernels.gather import join
 from rlkit.kernels.mlp import Activation, Mlp
 from rlkit.xploit.encoder.base import Encoder
+from rlkit.xploit.encoder.image import is_grid
 from rlkit.xploit.encoder.mnih_cnn import MnihCnnEncoder
 
 _CODES = (32, 16, 4)  # how many objects, colours and states are told apart
@@ -113,13 +114,7 @@ class MiniGridEncoder(Encoder):
 
 def _is_grid(leaf: Leaf) -> bool:
     """Anything as large as a CNN needs is a rendered picture."""
-    return (
-        leaf.path in ((), ("image",))
-        and leaf.is_image
-        and len(leaf.shape) in (3, 4)
-        and leaf.shape[-1] == 3
-        and max(leaf.shape[-3:]) < MnihCnnEncoder.SMALLEST
-    )
+    return is_grid(leaf, MnihCnnEncoder.SMALLEST - 1)
 
 
 def _cell_table() -> np.ndarray:

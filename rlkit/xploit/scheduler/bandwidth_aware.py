@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from rlkit.common.errors import ConfigError, TrainingError
 from rlkit.common.options import Count, Fraction, Natural, Positive
 from rlkit.kernels import bandwidth_aware_priorities, effective_bandwidth_cost
-from rlkit.xploit.scheduler.base import Key, Scheduler, Worth
+from rlkit.xploit.scheduler.base import DEFAULT_TIMEOUT, Key, Scheduler, Worth
 
 
 class BandwidthAwareScheduler(Scheduler):
@@ -27,7 +27,7 @@ class BandwidthAwareScheduler(Scheduler):
         self,
         max_concurrent: Count = 128,
         *,
-        timeout: Positive = 30.0,
+        timeout: Positive = DEFAULT_TIMEOUT,
         max_restarts: Natural = 3,
         deadline: Positive = 1.0,
         floor_share: Fraction = 0.25,

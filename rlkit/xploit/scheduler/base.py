@@ -16,7 +16,7 @@ Key: TypeAlias = Any
 #: Gives the value of each of some waiting rollouts, of any sign and in any unit.
 Worth: TypeAlias = Callable[[list[Key]], Sequence[float] | np.ndarray]
 
-_TIMEOUT = 30.0
+DEFAULT_TIMEOUT = 30.0
 _SMOOTHING = 0.1  # the weight of the newest step in a rollout's cost
 
 
@@ -37,7 +37,7 @@ class Scheduler(Module):
         self,
         max_concurrent: Count = 128,
         *,
-        timeout: Positive = _TIMEOUT,
+        timeout: Positive = DEFAULT_TIMEOUT,
         max_restarts: Natural = 3,
     ) -> None:
         self.max_concurrent, self.max_restarts = max_concurrent, max_restarts
@@ -48,7 +48,7 @@ class Scheduler(Module):
         self.timeout = self._own_timeout
         if "env_timeout" in context.explicit:
             self.timeout = self.inherited["timeout"] = context.options["env_timeout"]
-            if self._own_timeout not in (_TIMEOUT, self.timeout):
+            if self._own_timeout not in (DEFAULT_TIMEOUT, self.timeout):
                 raise ConfigError(
                     f"{type(self).__name__} has timeout={self._own_timeout}, but the agent has "
                     f"env_timeout={self.timeout}. Give it in one place."

@@ -101,9 +101,6 @@ class HindsightReplay(RingReplay):
             "Leave out the call to update."
         )
 
-    def _draw(self, count: int) -> tuple[np.ndarray, np.ndarray]:
-        return self._ring.draw(self.rng.random(count)), np.ones(count, np.float32)
-
     def _relabel(self, batch: Batch, chosen: np.ndarray, serials: np.ndarray) -> None:
         """Gives the `chosen` rows new goals, and the n-step transitions that follow from them."""
         assert self._referee is not None

@@ -41,7 +41,7 @@ class _Unbuilt(AbstractContextManager):
 
 
 class RingReplay(Replay):
-    """A replay over a ring. A subclass says which rows to draw, and keeps what that takes.
+    """A replay over a ring. A subclass may say which rows to draw, and keep what that takes.
 
     It has the options `n_step`, `gamma` and `frame_stack`. Its public methods take the lock, and
     the private ones that a subclass extends run under it.
@@ -194,8 +194,10 @@ class RingReplay(Replay):
         self._ring.add(columns, rows.reward, rows.terminated, rows.truncated, rows.env, rows.first)
 
     def _draw(self, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """The serial numbers of `count` rows, and their float32 importance weights."""
-        raise NotImplementedError
+        """The serial numbers of `count` rows, and their float32 importance weights. Here, even."""
+        weight = np.empty(count, np.float32)
+        weight.fill(1)  # a third of the time of np.ones
+        return self._ring.draw(self.rng.random(count)), weight
 
     def _gather(
         self, serials: np.ndarray, n_step: int, leading: int | None = None

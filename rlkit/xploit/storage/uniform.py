@@ -2,8 +2,6 @@
 
 from typing import Any, NoReturn
 
-import numpy as np
-
 from rlkit.common.errors import ConfigError
 from rlkit.common.options import Count, Fraction
 from rlkit.xploit.storage.ring_replay import Capacity, RingReplay
@@ -36,8 +34,3 @@ class UniformReplay(RingReplay):
             "UniformReplay was given priorities, but samples every row evenly. "
             "Use PrioritizedReplay, or leave out the call to update."
         )
-
-    def _draw(self, count: int) -> tuple[np.ndarray, np.ndarray]:
-        weight = np.empty(count, np.float32)
-        weight.fill(1)  # a third of the time of np.ones
-        return self._ring.draw(self.rng.random(count)), weight

@@ -8,7 +8,7 @@ from torch import Tensor
 from rlkit.common.codec import Codec
 from rlkit.common.errors import SpaceError
 from rlkit.common.leaf import Leaf
-from rlkit.xploit.encoder.image import ImageShape, Layout
+from rlkit.xploit.encoder.image import ImageShape, Layout, is_grid
 
 # The longest side of a grid of codes. With MiniGrid's other keys beside it, there is less doubt.
 _LARGEST_GRID, _LARGEST_BARE_GRID = 35, 11
@@ -17,13 +17,7 @@ _LARGEST_GRID, _LARGEST_BARE_GRID = 35, 11
 def is_codes(leaf: Leaf, obs: Codec) -> bool:
     """Whether this looks like MiniGrid's (object, colour, state) cells, or a stack of them."""
     keyed = any(other.path[:1] in (("mission",), ("direction",)) for other in obs.leaves)
-    return (
-        leaf.is_image
-        and leaf.path in ((), ("image",))
-        and len(leaf.shape) in (3, 4)
-        and leaf.shape[-1] == 3
-        and max(leaf.shape[-3:]) <= (_LARGEST_GRID if keyed else _LARGEST_BARE_GRID)
-    )
+    return is_grid(leaf, _LARGEST_GRID if keyed else _LARGEST_BARE_GRID)
 
 
 def is_picture(leaf: Leaf, obs: Codec, frame_stack: int | None) -> bool:
