@@ -1,6 +1,5 @@
 """Atari games with the preprocessing of Mnih et al. 2015, on ALE's native vector env."""
 
-import os
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from rlkit.common.errors import ConfigError
+from rlkit.common.machine import usable_cores
 from rlkit.common.options import Count, Fraction, Natural, check_value
 from rlkit.env.layers import CLIP_REWARD, EPISODIC_LIFE, FRAME_STACK
 from rlkit.env.makers import import_suite, require_spec
@@ -116,7 +116,7 @@ def preprocessed(
         metadata={**metadata, "render_fps": 60 / frame_skip},
         native=native,
         max_steps=max_episode_steps or _FRAMES // frame_skip,
-        threads=num_threads or _cores(),
+        threads=num_threads or usable_cores(),  # ALE would count the whole machine's
         filmed=render_mode is not None,
     )
     return PoolEnv(make_pool, render_mode)
@@ -182,8 +182,3 @@ def _spec(env_id: str) -> EnvSpec:
     if not str(spec.entry_point).startswith("ale_py."):
         raise ConfigError(f"{env_id!r} is not an Atari game. Give the id itself to the agent.")
     return spec
-
-
-def _cores() -> int:
-    """Those that this process may use. ALE would count the whole machine's."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

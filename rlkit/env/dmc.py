@@ -9,9 +9,17 @@ import numpy as np
 from rlkit.common.errors import ConfigError, suggest
 from rlkit.common.options import Count, Natural
 from rlkit.env.opengl import needing_opengl, require_with_opengl
-from rlkit.env.suite import RenderMode, SuiteEnvs, checked, full_id, stacked, suite_envs, with_seed
+from rlkit.env.suite import (
+    RenderMode,
+    SuiteEnvs,
+    checked,
+    full_id,
+    picture_size,
+    stacked,
+    suite_envs,
+    with_seed,
+)
 
-_SIDE = 84
 _VIDEO = 240, 320
 _CAMERAS = {"quadruped": 2}  # the others' is 0
 
@@ -65,8 +73,7 @@ def create(
         visualize_reward: Colours the body by the reward, which pixels then give away.
         task_kwargs: For the task itself, such as `time_limit` in seconds.
     """
-    if not from_pixels and (height or width):
-        raise ConfigError("height and width cannot take effect with from_pixels=False.")
+    size = picture_size(from_pixels, height, width)
     suite = require_with_opengl("dm_control.suite", "dmc", env_id)
     tasks = {f"{domain}_{task}": (domain, task) for domain, task in suite.ALL_TASKS}
     name = env_id.removeprefix("dmc/")
@@ -78,7 +85,6 @@ def create(
     camera = _CAMERAS.get(tasks[name][0], 0) if camera_id is None else camera_id
     if camera >= world.physics.model.ncam:
         raise ConfigError(f"{name} has cameras 0 to {world.physics.model.ncam - 1}, not {camera}.")
-    size = (height or _SIDE, width or _SIDE) if from_pixels else None
     env = ControlEnv(world, size, camera, action_repeat or (2 if from_pixels else 1), render_mode)
     if from_pixels or render_mode:
         with needing_opengl(env_id):

@@ -100,11 +100,8 @@ class Referee:
         return self._reward(achieved, desired) >= self._reward(desired, desired)
 
     def _own_goals(self, steps: Transitions, rows: np.ndarray | slice) -> tuple[Leaves, Leaves]:
-        achieved, desired = (
-            self._goals.achieved(steps.next_obs),
-            self._goals.desired(steps.next_obs),
-        )
-        return [leaf[rows] for leaf in achieved], [leaf[rows] for leaf in desired]
+        goals, obs = self._goals, steps.next_obs
+        return [x[rows] for x in goals.achieved(obs)], [x[rows] for x in goals.desired(obs)]
 
 
 class _Batched:

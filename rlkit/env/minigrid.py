@@ -16,7 +16,7 @@ from rlkit.common.options import Count, check_value
 from rlkit.env.layers import Adapter
 from rlkit.env.makers import import_suite, portable, require_spec
 from rlkit.env.minigrid_view import observe
-from rlkit.env.suite import SuiteEnvs, suite_envs, with_seed
+from rlkit.env.suite import SuiteEnvs, stacked, suite_envs, with_seed
 
 _STDOUT = threading.Lock()
 
@@ -91,9 +91,7 @@ def create(
         env = wrappers.FullyObsWrapper(env)
     if fully_numerical:
         env = wrappers.DictObservationSpaceWrapper(env)
-    if frame_stack > 1:
-        env = gym.wrappers.FrameStackObservation(env, frame_stack)
-    return env
+    return stacked(env, frame_stack)
 
 
 class MiniGridAdapter(Adapter):

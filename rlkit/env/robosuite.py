@@ -12,9 +12,17 @@ import numpy as np
 from rlkit.common.errors import ConfigError, suggest
 from rlkit.common.options import Count, Natural
 from rlkit.env.opengl import needing_opengl, require_with_opengl
-from rlkit.env.suite import RenderMode, SuiteEnvs, checked, full_id, stacked, suite_envs, with_seed
+from rlkit.env.suite import (
+    RenderMode,
+    SuiteEnvs,
+    checked,
+    full_id,
+    picture_size,
+    stacked,
+    suite_envs,
+    with_seed,
+)
 
-_SIDE = 84
 _VIDEO = 256, 256
 _OURS = {"has_renderer": False, "use_camera_obs": False, "ignore_done": True, "hard_reset": True}
 
@@ -58,8 +66,7 @@ def create(
         frame_stack: By default 3 from pixels, and 1 from state.
         options: For the task itself, such as `control_freq` or `controller_configs`.
     """
-    if not from_pixels and (height or width):
-        raise ConfigError("height and width cannot take effect with from_pixels=False.")
+    size = picture_size(from_pixels, height, width)
     with _quietly():
         robosuite = require_with_opengl("robosuite", "robosuite", env_id)
     task = env_id.removeprefix("robosuite/")
@@ -79,7 +86,6 @@ def create(
         world = robosuite.make(task, seed=0, **_OURS, **options)
     if camera not in (cameras := world.sim.model.camera_names):
         raise ConfigError(f"{task} has no camera {camera!r}. {suggest(camera, cameras)}")
-    size = (height or _SIDE, width or _SIDE) if from_pixels else None
     world.has_offscreen_renderer = bool(from_pixels or render_mode)
     if world.has_offscreen_renderer:
         with needing_opengl(env_id), _quietly():

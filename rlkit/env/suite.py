@@ -20,6 +20,9 @@ from rlkit.env.makers import Maker, find_creator
 from rlkit.plugin import registry
 
 RenderMode = Literal["rgb_array"] | None
+NumEnvs = Annotated[int, Range(1, 2**16)]
+
+_SIDE = 84
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,13 +67,14 @@ def suite_envs(
     suite: str, name: str, /, *, num_envs: int, device: Any, asynchronous: bool, **options: Any
 ) -> SuiteEnvs:
     """Checks the arguments that all makers take, and the suite's `options` by making one env."""
-    num_envs = check_value("num_envs", num_envs, Annotated[int, Range(1, 2**16)])
+    num_envs = check_value("num_envs", num_envs, NumEnvs)
     if check_value("asynchronous", asynchronous, bool):
         raise ConfigError(
             "asynchronous=True cannot take effect, because the agent starts the processes that "
             "step its envs. Leave it out, and give the agent num_workers."
         )
-    _check_device(device)
+    if device != "auto":  # it only has to exist: the agent moves arrays to its own
+        check_device(device)
     create = find_creator(registry.prefer("env", suite))
     with closing(Maker(name, create, options, ())()) as env:
         return SuiteEnvs(name, suite, options, num_envs, env.observation_space, env.action_space)
@@ -92,6 +96,15 @@ def full_id(suite: str, env_id: str) -> str:
     return f"{suite}/{check_value('env_id', env_id, str).removeprefix(f'{suite}/')}"
 
 
+def picture_size(
+    from_pixels: bool, height: int | None, width: int | None
+) -> tuple[int, int] | None:
+    """The height and width of a camera's pictures, or None for an env that observes its state."""
+    if not from_pixels and (height or width):
+        raise ConfigError("height and width cannot take effect with from_pixels=False.")
+    return (height or _SIDE, width or _SIDE) if from_pixels else None
+
+
 def stacked(env: gym.Env, frames: int) -> gym.Env:
     return gym.wrappers.FrameStackObservation(env, frames) if frames > 1 else env
 
@@ -111,9 +124,3 @@ class _Reseeded(gym.Wrapper, gym.utils.RecordConstructorArgs):
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         mixed = None if seed is None else derive_seed(seed, "maker", self._seed)
         return self.env.reset(seed=mixed, options=options)
-
-
-def _check_device(device: Any) -> None:
-    """Envs give NumPy arrays, which the agent moves to its device. This one only has to exist."""
-    if device != "auto":
-        check_device(device)
