@@ -16,6 +16,7 @@ from rlkit.common.errors import ConfigError, suggest
 from rlkit.common.options import Count, Natural
 from rlkit.evaluation import Results, Run
 from rlkit.hub import Model, Recipe, packing
+from rlkit.hub.cookbook import find_recipe
 from rlkit.hub.packed import is_packed, read_model
 from rlkit.hub.results import read_set
 from rlkit.plugin import registry
@@ -129,7 +130,7 @@ def _split(name: str, env: str | None) -> tuple[str, str]:
 
 def _pair(agent: str, env: str) -> tuple[dict[str, Any], list[str]]:
     """All that the hub has of one agent on one env, as data and in words."""
-    recipe = hub.find_recipe(agent, env)
+    recipe = find_recipe(agent, env)
     model = next((m for m in hub.models() if (m.run.method, m.run.task) == (agent, env)), None)
     sets = {}
     for name in hub.result_sets():

@@ -12,7 +12,8 @@ from rlkit.common.options import declared_options
 from rlkit.config.defaults import defaults_of
 from rlkit.config.settings import fold
 from rlkit.hub.cookbook import read_recipes
-from rlkit.plugin import Entry, registry
+from rlkit.plugin import registry
+from rlkit.plugin.entry import Entry
 
 
 def modules(

@@ -13,8 +13,9 @@ from rlkit.cli.scaffold.naming import check_free, parse_name
 from rlkit.cli.scaffold.writing import next_steps, render, source_file, write_new
 from rlkit.common.errors import ConfigError, RlkitWarning, suggest
 from rlkit.doctor.packages import entry_fault
-from rlkit.plugin import API_VERSION, Entry, Plugin, registry
-from rlkit.plugin.packages import LIMIT
+from rlkit.plugin import API_VERSION, registry
+from rlkit.plugin.entry import Entry
+from rlkit.plugin.packages import LIMIT, Plugin
 from rlkit.run.disk import as_path
 
 app = typer.Typer(rich_markup_mode=None)
@@ -73,7 +74,7 @@ def new(
 
 
 def _facts(plugin: Plugin, check: bool) -> dict[str, Any]:
-    own = [e for kind in registry.kinds for e in registry.entries(kind) if e.plugin == plugin.name]
+    own = registry.added_by(plugin.name)
     errors = [plugin.error, *map(entry_fault, own if check else ())]
     return {
         "name": plugin.name,

@@ -10,7 +10,7 @@ from rlkit.config.arguments import to_arguments
 from rlkit.config.config_file import read_config
 from rlkit.config.environment import NamedEnv
 from rlkit.config.settings import Setting, blamed_on, leaves, merge, parse_flag
-from rlkit.hub import Recipe, find_recipe, recipe
+from rlkit.hub.cookbook import Recipe, find_recipe, recipe
 from rlkit.plugin import registry
 
 DEFAULT_STEPS = 100_000

@@ -5,7 +5,7 @@ import inspect
 from typing import Any
 
 from rlkit.common.schedules import Schedule
-from rlkit.plugin import Entry
+from rlkit.plugin.entry import Entry
 
 _PREFIXES = {"agent": "", "exporter": "", "env": "env_kwargs."}
 _SUPPLIED = ("env_id", "foreign_env")  # by rlkit, to an env's function

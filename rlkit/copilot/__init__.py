@@ -2,7 +2,5 @@
 
 from rlkit.copilot.answer import Answer
 from rlkit.copilot.asking import ask
-from rlkit.copilot.passages import Passage
-from rlkit.copilot.review import Proposal
 
-__all__ = ["Answer", "Passage", "Proposal", "ask"]
+__all__ = ["Answer", "ask"]

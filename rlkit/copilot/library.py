@@ -13,8 +13,9 @@ from rlkit.copilot.options import describe_options
 from rlkit.copilot.passages import LINK, SIZE, Passage, split
 from rlkit.copilot.plain import plain
 from rlkit.hub.cookbook import read_recipes
-from rlkit.plugin import Entry, Plugin, registry
-from rlkit.plugin.packages import CORE
+from rlkit.plugin import registry
+from rlkit.plugin.entry import Entry
+from rlkit.plugin.packages import CORE, Plugin
 
 REGISTRY = "registry"
 _USES = {

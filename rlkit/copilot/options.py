@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from rlkit.config.defaults import defaults_of
-from rlkit.plugin import Entry
 from rlkit.plugin.catalog import PROGRAM
+from rlkit.plugin.entry import Entry
 
 FORMAT_VERSION = 1
 

@@ -9,7 +9,8 @@ from rlkit.common.wording import counted
 from rlkit.config.settings import blamed_on
 from rlkit.doctor.findings import Finding
 from rlkit.doctor.runtimes import is_installed
-from rlkit.plugin import Entry, registry
+from rlkit.plugin import registry
+from rlkit.plugin.entry import Entry
 from rlkit.plugin.packages import LIMIT
 
 _DISTRIBUTION = "rlkit-core"
@@ -48,10 +49,9 @@ def check_plugins(has_torch: bool) -> Iterator[Finding]:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The plugin .* is left out", RlkitWarning)
         plugins = registry.plugins
-    entries = [entry for kind in registry.kinds for entry in registry.entries(kind)]
     for plugin in plugins:
         title = f"{plugin.name} {plugin.version}"
-        own = [entry for entry in entries if entry.plugin == plugin.name]
+        own = registry.added_by(plugin.name)
         errors = [error for error in (plugin.error, *map(entry_fault, own)) if error]
         if plugin.status == "disabled":
             yield Finding("info", "plugin", f"{title} is left out by {LIMIT}.")

@@ -13,7 +13,9 @@ from gymnasium.vector import VectorEnv
 
 from rlkit.common.errors import ConfigError, MissingExtraError, RlkitError, suggest
 from rlkit.env.wrappers import Wrapping
-from rlkit.plugin import Entry, registry
+from rlkit.plugin import registry
+from rlkit.plugin.builtin import TEXT_IDS
+from rlkit.plugin.entry import Entry
 
 #: Suites that register their ids when imported: the start of an id, its module and its package.
 SUITES = {
@@ -29,13 +31,6 @@ _MARKS = {"NoFrameskip-": "ALE/", "BulletEnv-": "bullet/"}
 _ADAPTED = {"ale_py.": "atari", "minigrid.": "minigrid", "pybullet_envs_gymnasium.": "bullet"}
 #: The suites whose ids are "suite/task".
 _NAMESPACES = ("bullet", "dmc", "envpool", "procgen", "robosuite", "text")
-_TEXT_TASKS = (
-    "text/alfworld",
-    "text/arc",
-    "text/cruxeval-output",
-    "text/textworld",
-    "text/webshop",
-)
 
 
 @dataclass(frozen=True)
@@ -152,9 +147,9 @@ def find_suite(env_id: str) -> str | None:
 def require_spec(env_id: str) -> EnvSpec:
     spec = find_spec(env_id)
     if spec is None:
-        nearest = suggest(env_id, [*gym.registry, *registry.names("env"), *_TEXT_TASKS])
+        nearest = suggest(env_id, [*gym.registry, *registry.names("env"), *TEXT_IDS])
         advice = nearest or "If a package registers it, write 'package:Id'."
-        raise ConfigError(f"There is no env called {env_id!r}. {advice}{registry.absences()}")
+        raise ConfigError(f"There is no env called {env_id!r:.80}. {advice}{registry.absences()}")
     return spec
 
 
@@ -175,7 +170,8 @@ def import_suite(start: str, env_id: str) -> None:
 
 def portable(spec: EnvSpec) -> EnvSpec:
     """A spec that means the same in a process with another `__main__`."""
-    if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
+    scripts = "__main__:", "__mp_main__:"
+    if isinstance(spec.entry_point, str) and spec.entry_point.startswith(scripts):
         creator: Any = load_env_creator(spec.entry_point)
         return replace(spec, entry_point=creator)
     return spec

@@ -15,7 +15,8 @@ from rlkit.common.options import Count, check_value
 from rlkit.common.schedules import parse_schedule
 from rlkit.common.slots import SLOTS
 from rlkit.env.makers import registered
-from rlkit.plugin import Entry, registry
+from rlkit.plugin import registry
+from rlkit.plugin.entry import Entry
 
 if TYPE_CHECKING:
     from rlkit.agent import Agent

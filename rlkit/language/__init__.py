@@ -7,10 +7,15 @@ if TYPE_CHECKING:
     from rlkit.language.encoders import BackboneEncoder, WordsEncoder
     from rlkit.language.engine.asynchronous import AsyncExecutionEngine
     from rlkit.language.local import LocalBackbone
-    from rlkit.language.policies import ChooserPolicy, SoftPlanPolicy
-    from rlkit.language.preferences import RLAIF, RLHF
-    from rlkit.language.prompting import ReAct, ReActPolicy, TreeOfThoughts, TreeOfThoughtsPolicy
-    from rlkit.language.remote import AnthropicBackbone, OpenAIBackbone, SpendingCapError
+    from rlkit.language.policies.chooser import ChooserPolicy
+    from rlkit.language.policies.soft_plan import SoftPlanPolicy
+    from rlkit.language.preferences.rlaif import RLAIF
+    from rlkit.language.preferences.rlhf import RLHF
+    from rlkit.language.prompting.react import ReAct, ReActPolicy
+    from rlkit.language.prompting.tree_of_thoughts import TreeOfThoughts, TreeOfThoughtsPolicy
+    from rlkit.language.remote.anthropic_api import AnthropicBackbone
+    from rlkit.language.remote.openai_api import OpenAIBackbone
+    from rlkit.language.remote.spending import SpendingCapError
     from rlkit.language.tasks import TextEnv, make_text_env
 
 __all__ = [
@@ -34,21 +39,21 @@ __all__ = [
 ]
 
 _HOMES = {
-    "RLAIF": "preferences",
-    "RLHF": "preferences",
+    "RLAIF": "preferences.rlaif",
+    "RLHF": "preferences.rlhf",
     "AsyncExecutionEngine": "engine.asynchronous",
     "LocalBackbone": "local",
-    "ReAct": "prompting",
-    "TreeOfThoughts": "prompting",
-    "ReActPolicy": "prompting",
-    "TreeOfThoughtsPolicy": "prompting",
+    "ReAct": "prompting.react",
+    "TreeOfThoughts": "prompting.tree_of_thoughts",
+    "ReActPolicy": "prompting.react",
+    "TreeOfThoughtsPolicy": "prompting.tree_of_thoughts",
     "BackboneEncoder": "encoders",
     "WordsEncoder": "encoders",
-    "ChooserPolicy": "policies",
-    "SoftPlanPolicy": "policies",
-    "AnthropicBackbone": "remote",
-    "OpenAIBackbone": "remote",
-    "SpendingCapError": "remote",
+    "ChooserPolicy": "policies.chooser",
+    "SoftPlanPolicy": "policies.soft_plan",
+    "AnthropicBackbone": "remote.anthropic_api",
+    "OpenAIBackbone": "remote.openai_api",
+    "SpendingCapError": "remote.spending",
     "TextEnv": "tasks",
     "make_text_env": "tasks",
 }

@@ -8,6 +8,18 @@ from rlkit.plugin.hookspecs import hookimpl
 if TYPE_CHECKING:
     from rlkit.plugin.catalog import Registry
 
+#: Each text task's module in rlkit.language.tasks, and its class.
+TEXT_TASKS = {
+    "alfworld": "alfworld:AlfWorld",
+    "arc": "arc:Arc",
+    "cruxeval-input": "cruxeval.prediction:InputPrediction",
+    "cruxeval-output": "cruxeval.prediction:OutputPrediction",
+    "cruxeval-repair": "cruxeval.repair:Repair",
+    "textworld": "textworld:TextWorld",
+    "webshop": "webshop.env:WebShop",
+}
+TEXT_IDS = tuple(f"text/{name}" for name in TEXT_TASKS)
+
 _BUILTIN = {
     ("agent", "rlkit.agent"): [
         ("ppo", "PPO", "Proximal policy optimisation, for any action space"),
@@ -26,16 +38,26 @@ _BUILTIN = {
         ("grpo", "GRPO", "PPO without a critic, on groups of episodes from one start"),
         ("echorl", "EchoRL", "PPO with a latent planner, hot/cold replay and a scheduler"),
     ],
-    ("agent", "rlkit.language.prompting"): [
+    ("agent", "rlkit.language.prompting.react"): [
         ("react", "ReAct", "For text: prompts for a thought and then an action"),
+    ],
+    ("agent", "rlkit.language.prompting.tree_of_thoughts"): [
         ("tot", "TreeOfThoughts", "For text: searches over thoughts before each action"),
     ],
-    ("agent", "rlkit.language.preferences"): [
+    ("agent", "rlkit.language.preferences.rlhf"): [
         ("rlhf", "RLHF", "For text: PPO on a reward model, from a file's or simulated preferences"),
+    ],
+    ("agent", "rlkit.language.preferences.rlaif"): [
         ("rlaif", "RLAIF", "For text: the same from model-labelled preferences"),
     ],
     ("backbone", "rlkit.language.local"): [
         ("local", "LocalBackbone", "A causal model from transformers, run in this process"),
+    ],
+    ("backbone", "rlkit.language.remote.openai_api"): [
+        ("openai", "OpenAIBackbone", "A model behind any OpenAI-compatible server"),
+    ],
+    ("backbone", "rlkit.language.remote.anthropic_api"): [
+        ("anthropic", "AnthropicBackbone", "A model behind Anthropic's Messages API"),
     ],
     ("encoder", "rlkit.xploit.encoder"): [
         ("identity", "IdentityEncoder", "The observation, flattened"),
@@ -51,7 +73,9 @@ _BUILTIN = {
         ("backbone", "BackboneEncoder", "For text: attention over a local backbone's states"),
         ("words", "WordsEncoder", "For text: the same over learned words, with no model"),
     ],
-    ("encoder", "rlkit.language.prompting"): [("unread", "NoEncoder", "For text: no features")],
+    ("encoder", "rlkit.language.prompting.base"): [
+        ("unread", "NoEncoder", "For text: no features"),
+    ],
     ("env", "rlkit.env.minigrid"): [
         ("minigrid", "create", "A MiniGrid or BabyAI task, with make_minigrid_env's options"),
     ],
@@ -63,13 +87,7 @@ _BUILTIN = {
     ("env", "rlkit.env.procgen"): [("procgen", "create", "A Procgen game: procgen/bigfish")],
     ("env", "rlkit.env.robosuite"): [("robosuite", "create", "A robot arm: robosuite/Lift")],
     ("env", "rlkit.language.tasks.catalog"): [
-        (
-            "text",
-            "create",
-            "text/alfworld, text/arc, text/cruxeval-input, text/cruxeval-output, "
-            "text/cruxeval-repair, text/textworld, text/webshop, or text/ and a MiniGrid or "
-            "BabyAI id",
-        ),
+        ("text", "create", f"{', '.join(TEXT_IDS)}, or text/ and a MiniGrid or BabyAI id"),
     ],
     ("planner", "rlkit.xploit.planner"): [
         ("latent", "LatentPlanner", "A Gaussian plan over a window of recent steps"),
@@ -85,12 +103,16 @@ _BUILTIN = {
         ("actor_twin_critic", "ActorTwinCritic", "An actor and two action-value critics"),
         ("discrete_actor_twin_critic", "DiscreteActorTwinCritic", "Likewise, for Discrete actions"),
     ],
-    ("policy", "rlkit.language.policies"): [
+    ("policy", "rlkit.language.policies.soft_plan"): [
         ("soft_plan", "SoftPlanPolicy", "For text: the plan as soft tokens, and LoRA if asked"),
+    ],
+    ("policy", "rlkit.language.policies.chooser"): [
         ("chooser", "ChooserPolicy", "For text: a head that picks among candidate actions"),
     ],
-    ("policy", "rlkit.language.prompting"): [
+    ("policy", "rlkit.language.prompting.react"): [
         ("react", "ReActPolicy", "For text: ReAct's prompt"),
+    ],
+    ("policy", "rlkit.language.prompting.tree_of_thoughts"): [
         ("tot", "TreeOfThoughtsPolicy", "For text: the search of Tree of Thoughts"),
     ],
     ("storage", "rlkit.xploit.storage"): [
@@ -147,10 +169,6 @@ _BUILTIN = {
         ("rise", "RISE", "The Rényi entropy of recent states"),
         ("revd", "REVD", "The Rényi divergence of an episode from the last"),
         ("mixture", "Mixture", "A weighted sum of intrinsic rewards"),
-    ],
-    ("backbone", "rlkit.language.remote"): [
-        ("openai", "OpenAIBackbone", "A model behind any OpenAI-compatible server"),
-        ("anthropic", "AnthropicBackbone", "A model behind Anthropic's Messages API"),
     ],
     ("logger", "rlkit.run.loggers"): [
         ("tensorboard", "TensorBoardLogger", "The metrics, for TensorBoard"),

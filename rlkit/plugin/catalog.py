@@ -46,9 +46,13 @@ class Registry:
 
     def entries(self, kind: str) -> list[Entry]:
         if kind not in self.kinds:
-            raise ConfigError(f"There is no kind {kind!r}. {suggest(str(kind), self.kinds)}")
+            raise ConfigError(f"There is no kind {kind!r:.80}. {suggest(str(kind), self.kinds)}")
         self._discover()
         return sorted((e for e in self._entries if e.kind == kind), key=lambda e: e.name)
+
+    def added_by(self, plugin: str) -> list[Entry]:
+        """A plugin's entries of every kind."""
+        return [e for kind in self.kinds for e in self.entries(kind) if e.plugin == plugin]
 
     def names(self, kind: str) -> list[str]:
         return sorted({entry.name for entry in self.entries(kind)})
@@ -66,7 +70,7 @@ class Registry:
         if not found:
             known = [e.qualified if ":" in name else e.name for e in self.entries(kind)]
             raise ConfigError(
-                f"There is no {kind} {name!r}. {suggest(name, known)}{self.absences()}"
+                f"There is no {kind} {name!r:.80}. {suggest(name, known)}{self.absences()}"
             )
         return found[0]
 
@@ -89,7 +93,7 @@ class Registry:
         moved = [e for e in found if PROGRAM in (e.plugin, plugin) and e.plugin != CORE]
         if len(same or moved) == 1:
             return (same or moved)[0]
-        raise ConfigError(f"The saved {kind} {name!r} {self._whereabouts(plugin)}")
+        raise ConfigError(f"The saved {kind} {name!r:.80} {self._whereabouts(plugin)}")
 
     def find(self, kind: str, target: Any) -> Entry | None:
         """The entry under which `target` is registered: rlkit's own, if others name it too."""

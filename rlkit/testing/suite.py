@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from rlkit.common.errors import ConfigError, MissingExtraError, RlkitError, suggest
-from rlkit.plugin import Entry, registry
+from rlkit.plugin import registry
+from rlkit.plugin.entry import Entry
 from rlkit.plugin.packages import canonical
 from rlkit.testing.report import BreachError, ContractError, Failure, InapplicableError, Report
 
@@ -136,7 +137,6 @@ def _entries_of(package: str) -> list[Entry]:
             f"There is no plugin {package!r}. {suggest(name, plugins)} A plugin must be installed, "
             "with an entry point in the group rlkit."
         )
-    entries = [e for kind in registry.kinds for e in registry.entries(kind) if e.plugin == name]
-    if not entries:
+    if not (entries := registry.added_by(name)):
         raise ConfigError(f"{name} registers nothing, so nothing is checked.{registry.absences()}")
     return entries

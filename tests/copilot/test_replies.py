@@ -3,9 +3,9 @@
 import pytest
 
 from rlkit.common.errors import BackboneError, ConfigError
-from rlkit.copilot import Proposal, ask
+from rlkit.copilot import ask
 from rlkit.copilot.finding import find_snippets
-from rlkit.copilot.review import MOST_PROPOSALS, review
+from rlkit.copilot.review import MOST_PROPOSALS, Proposal, review
 from rlkit.xploit.backbone import Backbone
 
 QUESTION = "How do I set the discount?"

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 
 from rlkit import RlkitWarning, registry
 from rlkit.common.errors import ConfigError
-from rlkit.copilot import Passage, ask
+from rlkit.copilot import ask
 from rlkit.copilot.library import Library, read_library
+from rlkit.copilot.passages import Passage
 from rlkit.copilot.search import Index
 from rlkit.hub import recipes
 
@@ -142,7 +143,7 @@ def test_once_options_are_cached_a_question_imports_no_torch_and_prints_in_ascii
     env = os.environ | {"PYTHONIOENCODING": "ascii"}
     done = subprocess.run(command, capture_output=True, text=True, env=env, check=True)
     assert not str(answer).isascii()
-    assert done.stdout == f"{str(answer).encode('ascii', 'replace').decode()}\nFalse\n"
+    assert done.stdout == f"{str(answer).encode('ascii', 'backslashreplace').decode()}\nFalse\n"
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import pytest
 from rlkit import Linear, hub
 from rlkit.common.errors import ConfigError
 from rlkit.common.slots import SLOTS
+from rlkit.hub.cookbook import find_recipe
 
 LIGHT = [r for r in hub.recipes() if "/" not in r.env and not r.env.startswith("Hopper")]
 
@@ -49,7 +50,7 @@ def test_changing_a_recipe_does_not_change_the_hub():
 
 
 def test_a_missing_recipe_names_the_nearest():
-    assert hub.find_recipe("ppo", "CartPole-v0") is None
+    assert find_recipe("ppo", "CartPole-v0") is None
     with pytest.raises(ConfigError, match=r"no recipe for ppo on 'CartPole-v0'.*'CartPole-v1'"):
         hub.recipe("ppo", "CartPole-v0")
 

@@ -9,7 +9,7 @@ from rlkit.agent import PPO
 from rlkit.common.errors import ConfigError
 from rlkit.env import make_env
 from rlkit.env.makers import registered
-from rlkit.language.tasks.catalog import TASKS
+from rlkit.plugin.builtin import TEXT_TASKS
 
 PARTS = """
     import gymnasium as gym
@@ -164,5 +164,5 @@ def test_the_options_of_envs_and_exporters_are_listed_as_set_takes_them(add, cli
 
 def test_the_listing_has_every_text_task(cli):
     listed = cli("modules").out
-    assert [task for task in TASKS if f"text/{task}" not in listed] == []
+    assert [task for task in TEXT_TASKS if f"text/{task}" not in listed] == []
     assert "depend on the task" in cli("modules text").out

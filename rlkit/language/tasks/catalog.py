@@ -1,6 +1,6 @@
-"""The ids of the text tasks: "text/" and a name here, or a MiniGrid or BabyAI id."""
+"""The ids of the text tasks: "text/" and a task's name, or a MiniGrid or BabyAI id."""
 
-import importlib
+import pkgutil
 from typing import Any
 
 import gymnasium as gym
@@ -8,17 +8,8 @@ import gymnasium as gym
 from rlkit.common.errors import ConfigError, suggest
 from rlkit.common.options import check_options
 from rlkit.env.suite import SuiteEnvs, full_id, suite_envs
+from rlkit.plugin.builtin import TEXT_TASKS
 
-#: Each task's module and class.
-TASKS = {
-    "alfworld": "alfworld:AlfWorld",
-    "arc": "arc:Arc",
-    "cruxeval-input": "cruxeval:InputPrediction",
-    "cruxeval-output": "cruxeval:OutputPrediction",
-    "cruxeval-repair": "cruxeval:Repair",
-    "textworld": "textworld:TextWorld",
-    "webshop": "webshop:WebShop",
-}
 _GRIDS = ("BabyAI-", "MiniGrid-")
 
 
@@ -39,13 +30,12 @@ def create(env_id: str = "text/BabyAI-GoToLocalS5N2-v0", **options: Any) -> gym.
     name = full_id("text", env_id).removeprefix("text/")
     if name.startswith(_GRIDS):
         target, arguments = "grid:TextGrid", [name]
-    elif name.lower() in TASKS:
-        target, arguments = TASKS[name.lower()], []
+    elif name.lower() in TEXT_TASKS:
+        target, arguments = TEXT_TASKS[name.lower()], []
     else:
         raise ConfigError(
-            f"There is no text task {name!r}. {suggest(name, TASKS)} A MiniGrid or BabyAI id works "
-            "too, as in text/BabyAI-GoToLocalS5N2-v0."
+            f"There is no text task {name!r}. {suggest(name, TEXT_TASKS)} A MiniGrid or BabyAI "
+            "id works too, as in text/BabyAI-GoToLocalS5N2-v0."
         )
-    module, _, attribute = target.partition(":")
-    cls = getattr(importlib.import_module(f"rlkit.language.tasks.{module}"), attribute)
+    cls = pkgutil.resolve_name(f"rlkit.language.tasks.{target}")
     return cls(*arguments, **check_options(f"text/{name}", cls.__init__, options))

@@ -10,8 +10,9 @@ from rlkit.agent.options import parse_options
 from rlkit.common.errors import ConfigError
 from rlkit.common.slots import SLOTS
 from rlkit.hub.cookbook import Recipe, read_recipes
-from rlkit.plugin import Entry, registry
+from rlkit.plugin import registry
 from rlkit.plugin.catalog import PROGRAM
+from rlkit.plugin.entry import Entry
 from rlkit.plugin.specs import make_module
 from rlkit.testing.report import BreachError
 from rlkit.testing.subject import Subject

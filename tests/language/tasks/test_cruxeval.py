@@ -7,7 +7,8 @@ import pytest
 
 from rlkit.common.errors import DataError
 from rlkit.language.tasks.catalog import create
-from rlkit.language.tasks.cruxeval import InputPrediction, OutputPrediction, Repair
+from rlkit.language.tasks.cruxeval.prediction import InputPrediction, OutputPrediction
+from rlkit.language.tasks.cruxeval.repair import Repair
 from rlkit.language.tasks.cruxeval.sandbox import assertion, hold
 from tests.language.support import needs_data
 
@@ -108,7 +109,7 @@ def test_the_seed_changes_the_bug_and_the_place_of_its_fix(tmp_path):
 def test_a_repair_is_the_same_in_another_process(tmp_path):
     env = task("repair", tmp_path, EVENS)
     script = (
-        "from rlkit.language.tasks.cruxeval import Repair\n"
+        "from rlkit.language.tasks.cruxeval.repair import Repair\n"
         f"print(Repair(data_dir={str(tmp_path)!r}).reset(seed=0))"
     )
     variables = {**os.environ, "PYTHONHASHSEED": "7"}

@@ -17,7 +17,8 @@ from tests.language.support import needs_data
 for package in ("bm25s", "rapidfuzz", "Stemmer"):
     pytest.importorskip(package)
 
-from rlkit.language.tasks.webshop import WebShop, pages  # noqa: E402
+from rlkit.language.tasks.webshop import pages  # noqa: E402
+from rlkit.language.tasks.webshop.env import WebShop  # noqa: E402
 from rlkit.language.tasks.webshop.goals import Goal, price_of, read_goals  # noqa: E402
 from rlkit.language.tasks.webshop.products import read_products  # noqa: E402
 from rlkit.language.tasks.webshop.reward import reward, type_match  # noqa: E402
@@ -233,7 +234,7 @@ def test_malformed_data_is_named(tmp_path, files, message):
 
 def test_an_episode_is_the_same_in_another_process(shop, folder):
     script = (
-        "from rlkit.language.tasks.webshop import WebShop\n"
+        "from rlkit.language.tasks.webshop.env import WebShop\n"
         f"env = WebShop(data_dir={str(folder.parent)!r}, split='test')\n"
         "print(ascii([env.reset(seed=3), env.step('warm cup 7')]))"
     )
