@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from rlkit.common.errors import RlkitError
+from rlkit.common.secrecy import without_secrets
 from rlkit.rollout.channel import Channel
 
 
@@ -48,7 +49,7 @@ def _answer(prepare: bytes | None, call: bytes, folder: Path | None) -> bytes:
     except Exception as error:
         traceback.print_exc()
         kind = "" if isinstance(error, RlkitError) else f"{type(error).__name__}: "
-        return pickle.dumps(Outcome(error=f"{kind}{error}"))
+        return pickle.dumps(Outcome(error=without_secrets(f"{kind}{error}")))
 
 
 @contextmanager

@@ -12,10 +12,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rlkit.cli.output import note, typed_as, without_secrets
+from rlkit.cli.output import note, typed_as
 from rlkit.cli.parameters import number
 from rlkit.common.errors import CheckpointError, ConfigError, MissingExtraError
 from rlkit.common.options import Count, Positive
+from rlkit.common.secrecy import without_secrets
+from rlkit.common.wording import counted
 from rlkit.config.settings import Setting, blamed_on, parse_flag
 from rlkit.config.values import parse_value
 
@@ -157,11 +159,7 @@ def _variant(text: str) -> list[Setting]:
 
 def _size(study: "Benchmark") -> str:
     sizes = (len({trial.key[n] for trial in study.trials}) for n in range(3))
-    parts = (
-        f"{n} {noun}{'s' * (n != 1)}"
-        for n, noun in zip(sizes, ("method", "task", "seed"), strict=True)
-    )
-    return " × ".join(parts)
+    return " × ".join(map(counted, sizes, ("method", "task", "seed")))
 
 
 def _listing(study: "Benchmark") -> str:
@@ -171,7 +169,7 @@ def _listing(study: "Benchmark") -> str:
         + (f", from {trial.recipe}" if trial.recipe else "")
         for trial in cells.values()
     ]
-    return "\n".join([*lines, f"{_size(study)}: {count:,} run{'s' * (count != 1)}"])
+    return "\n".join([*lines, f"{_size(study)}: {counted(count, 'run')}"])
 
 
 def _conclude(results: "Results", out: Path) -> None:

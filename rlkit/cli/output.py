@@ -1,27 +1,18 @@
 """Results go to stdout, and everything else to stderr. Neither is read as markup."""
 
 import os
-import re
 import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 
-#: Errors quote the flag or line at fault, which may hold a key. A variable's NAME is no secret.
-_SECRET = re.compile(
-    r"""((?i:api[-_]?key\w*)["']?\s*=\s*["']?)(?![A-Z][A-Z0-9_]*(?![\w-]))[^\s"':,]+"""
-    r"|(://)[^/\s@]+(?=@)"
-    r"|([?&](?i:key|token)=)[^\s&:]+"
-)
+from rlkit.common.secrecy import without_secrets
 
 
 def note(message: str) -> None:
+    """Errors quote the flag or line at fault, which may hold a key."""
     print(without_secrets(message), file=sys.stderr, flush=True)
-
-
-def without_secrets(text: str) -> str:
-    return _SECRET.sub(lambda found: f"{found[1] or found[2] or found[3]}***", text)
 
 
 def show_warning(message: Warning | str, *_where: object, **_how: object) -> None:

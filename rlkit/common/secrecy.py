@@ -1,27 +1,42 @@
-"""Tells a setting that looks like a secret, before it leaves the machine."""
+"""Tells and hides what looks like a secret. One under another name is not recognised."""
 
 import re
 from collections.abc import Mapping
 from typing import Any
 
+_HIDDEN = "***"
 _OF_A_MODEL = "".join(f"(?<!{kind}[_-])" for kind in ("bos", "eos", "pad", "unk", "sep", "end"))
 _NAME = (
     rf"(?:api[_-]?key|(?:access|secret|private|license)[_-]key|{_OF_A_MODEL}token|secret|password|"
     r"passwd|credentials?|auth|authorization|cookie)"
 )
 _KEY = re.compile(rf"(?:^|[._-]){_NAME}$", re.I)
-_TEXT = re.compile(rf"(?<![a-z]){_NAME}[\"']?=\S|--{_NAME}\s+\S|://[^/\s]*@|[?&]key=", re.I)
+_NO_GRANT = r"(?!(?-i:[A-Z_]+)=https?://)"  # as in RLKIT_SEND_KEYS=MY_API_KEY=https://example.com
+_LEADS = (
+    rf"(?<![a-z]){_NO_GRANT}{_NAME}(?:[\"']? *= *|[\"']: *)",  # a flag, a TOML line or a dict
+    rf"--{_NAME} +",
+    r"[?&]key=",
+    r"api[_-]?key_env[\"']? *= *(?![\"']?(?-i:[A-Z_][A-Z0-9_]*)(?![\w-]))",  # not a variable's name
+)
+#: Quoted, or else up to a space or a quote, without the marks of the sentence around it.
+_VALUE = r""""[^"\n]+"|'[^'\n]+'|["']?[^\s"']*[^\s"':,.)}]"""
+_TEXT = re.compile(rf"({'|'.join(_LEADS)})(?:{_VALUE})|(://)[^/\s]*(?=@)", re.I)
 
 
 def is_secret(key: str, text: str) -> bool:
-    """By its name or its form. A secret under another name is not recognised."""
+    """By its name or its form."""
     return bool(text and (_KEY.search(key) or _TEXT.search(text)))
 
 
+def without_secrets(text: str) -> str:
+    """For an error or a command, which may quote a setting."""
+    return _TEXT.sub(lambda found: (found[1] or found[2]) + _HIDDEN, text)
+
+
 def redacted(value: Any, key: str = "") -> Any:
-    """A copy of JSON data, with each secret as "***"."""
+    """A copy of JSON data, with each secret hidden."""
     if isinstance(value, Mapping):
         return {name: redacted(item, str(name)) for name, item in value.items()}
     if isinstance(value, list | tuple):
         return [redacted(item, key) for item in value]
-    return "***" if isinstance(value, str) and is_secret(key, value) else value
+    return _HIDDEN if isinstance(value, str) and is_secret(key, value) else value

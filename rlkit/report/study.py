@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from rlkit.common.errors import ConfigError, suggest
+from rlkit.common.secrecy import redacted, without_secrets
 from rlkit.evaluation import Curve, Estimate, FewRunsWarning, Performance, Results, Run, normalize
 
 Reference: TypeAlias = Mapping[str, tuple[float, float]]
@@ -115,7 +116,8 @@ class Study:
             )
         if not len(results):
             raise ConfigError("These results have no runs, so there is nothing to report.")
-        self.results, self.methods, self.tasks = results, results.methods, results.tasks
+        self.results = results = _to_share(results)
+        self.methods, self.tasks = results.methods, results.tasks
         if baseline is not None and baseline not in self.methods:
             raise ConfigError(
                 f"The baseline {baseline!r} is no method of these results. "
@@ -166,6 +168,15 @@ class Study:
 def curves_of(runs: list[Run]) -> list[Curve]:
     """Of those that finished. A single point is no curve."""
     return [r.curve for r in runs if r.status == "done" and r.curve and len(r.curve.steps) > 1]
+
+
+def _to_share(results: Results) -> Results:
+    """With the secrets in its errors, settings and notes hidden."""
+    runs = (
+        replace(run, config=redacted(run.config), error=run.error and without_secrets(run.error))
+        for run in results
+    )
+    return Results(runs, results.title, map(without_secrets, results.notes))
 
 
 def _with_ties(results: Results) -> Results:

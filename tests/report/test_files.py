@@ -167,6 +167,19 @@ def test_only_settings_that_differ_between_methods_are_listed():
     assert "no config to compare for d" in found.caption
 
 
+def test_no_file_of_a_report_holds_a_secret_from_a_setting_an_error_or_a_note(tmp_path):
+    said = "It was made with {'token': 'hunter2'}"
+    runs = [
+        Run("a", "t", 1, 1.0, config={"env_kwargs.size": 3}),
+        Run("b", "t", 1, 2.0, config={"env_kwargs.api_key": "hunter2"}),
+        Run("b", "t", 2, status="failed", error=said),
+    ]
+    report = write_report(Results(runs, notes=[said]), tmp_path)
+    assert "env_kwargs.api_key" in report.page.read_text()
+    assert "It was made with {'token': ***}" in (tmp_path / "scores.csv").read_text()
+    assert not any(b"hunter2" in data for data in contents(tmp_path).values())
+
+
 def test_throughput_is_the_median_with_its_range():
     speeds = (1000.0, 2000.0, 9000.0)
     results = Results(Run("a", "t", i, 0, steps_per_second=s) for i, s in enumerate(speeds))

@@ -8,6 +8,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from rlkit.common.secrecy import redacted
 from rlkit.evaluation.readers.log import Log
 
 UNNAMED = "unnamed task"
@@ -44,10 +45,10 @@ def name_logs(logs: Sequence[Log]) -> list[Name]:
     ]
     families = defaultdict(list)
     for log, name in zip(logs, names, strict=True):
-        families[name.method].append((name.task, log.config))
+        families[name.method].append((name.task, redacted(log.config)))
     keys = {method: _telling_keys(family) for method, family in families.items()}
     return [
-        name._replace(method=name.method + _label(log.config, keys[name.method]))
+        name._replace(method=name.method + _label(redacted(log.config), keys[name.method]))
         for log, name in zip(logs, names, strict=True)
     ]
 
