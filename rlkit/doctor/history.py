@@ -14,15 +14,14 @@ from rlkit.common.codec import Codec, space_from_json
 from rlkit.common.errors import CheckpointError
 from rlkit.common.options import Count, check_value
 from rlkit.doctor.findings import number
+from rlkit.evaluation.readers.run_folders import CONFIG, read_config
 from rlkit.run.checkpoint import read_part
-from rlkit.run.documents import from_document, read_object
 from rlkit.run.error_file import read_error
-from rlkit.run.folder import FORMAT_VERSION, find_checkpoint
-from rlkit.run.manifest import check_version, read_manifest
+from rlkit.run.folder import find_checkpoint
+from rlkit.run.manifest import read_manifest
 from rlkit.run.metrics_file import METRICS, read_metrics
 from rlkit.run.stats import WINDOW
 
-CONFIG = "config.json"
 _GAIN = 0.25  # of the return's size, for it to count as a rise
 _FALL = 0.75  # of a rise, for it to count as lost
 
@@ -46,20 +45,12 @@ class Series(NamedTuple):
         return int(self.steps[chosen.argmax()])
 
 
-def is_run(folder: Path) -> bool:
-    with suppress(ValueError, OSError):
-        return read_object(folder / CONFIG).get("format") == "rlkit-run"
-    return (folder / CONFIG).is_file() and (folder / METRICS).is_file()  # a damaged one
-
-
 class History:
     """A run's config and metrics. It builds no agent, and so needs no torch."""
 
     def __init__(self, folder: Path) -> None:
         try:
-            document = read_object(folder / CONFIG)
-            check_version(folder / CONFIG, document, FORMAT_VERSION)
-            config = from_document(document["config"])
+            config = read_config(folder)
             self.agent: str = config["agent"]["class"]
             self.is_builtin = config["agent"].get("plugin") == "rlkit"
             self.options, self.modules = dict(config["options"]), dict(config["modules"])

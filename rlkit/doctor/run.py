@@ -8,8 +8,9 @@ from pathlib import Path
 from rlkit.common.errors import CheckpointError
 from rlkit.common.wording import counted
 from rlkit.doctor.findings import Diagnosis, Finding
-from rlkit.doctor.history import History, is_run
+from rlkit.doctor.history import History
 from rlkit.doctor.run_rules import RULES
+from rlkit.evaluation.readers.run_folders import is_run_folder
 from rlkit.evaluation.results_file import RESULTS, read_results
 from rlkit.run import disk
 from rlkit.run.manifest import MANIFEST
@@ -21,7 +22,7 @@ def check_run(path: str | os.PathLike[str]) -> Diagnosis:
     """Reads the metrics of a run folder, or of each run under a folder such as a benchmark's."""
     folder = disk.as_path(path)
     with disk.disk_errors(f"read {folder}"):
-        if is_run(folder):
+        if is_run_folder(folder):
             return Diagnosis(str(folder), tuple(_of_run(folder)))
         is_benchmark = (folder / RESULTS).is_file() and not (folder / MANIFEST).is_file()
         runs = list(_runs_in(folder))
@@ -63,7 +64,7 @@ def _of_results(file: Path) -> Iterator[Finding]:
 
 
 def _runs_in(folder: Path, depth: int = _DEPTH) -> Iterator[Path]:
-    if is_run(folder):
+    if is_run_folder(folder):
         yield folder
     elif depth and folder.is_dir():
         for child in sorted(folder.iterdir()):
@@ -74,7 +75,7 @@ def _runs_in(folder: Path, depth: int = _DEPTH) -> Iterator[Path]:
 def _why_no_run(folder: Path) -> str:
     if not folder.exists():
         return f"There is no {folder}. Give a run folder, or a folder of runs."
-    if is_run(folder.parent) or (folder.parent / RESULTS).is_file():
+    if is_run_folder(folder.parent) or (folder.parent / RESULTS).is_file():
         return f"{folder} is only a part. Give the whole folder, {folder.parent}."
     if (folder / MANIFEST).is_file() and (folder / RESULTS).is_file():
         return f"{folder} is a packed model, which has no metrics. Give the run that it came from."

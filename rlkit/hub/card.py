@@ -5,8 +5,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from rlkit.hub.nodes import nodes
 from rlkit.hub.packed import RECORD, Model
-from rlkit.hub.settings import nodes
 from rlkit.plugin import registry
 from rlkit.plugin.catalog import PROGRAM
 from rlkit.plugin.packages import CORE

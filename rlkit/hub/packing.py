@@ -13,10 +13,10 @@ from rlkit.common.errors import CheckpointError, ConfigError
 from rlkit.common.options import Count, Natural, check_value
 from rlkit.common.version import __version__
 from rlkit.evaluation import Curve, Results, Run, write_results
+from rlkit.evaluation.settings import settings_of
 from rlkit.hub.card import model_card
 from rlkit.hub.packed import CARD, RECORD, Model
 from rlkit.hub.privacy import check_public, shareable
-from rlkit.hub.settings import settings_of
 from rlkit.run import disk
 from rlkit.run.checkpoint import read_checkpoint, write_checkpoint
 from rlkit.run.disk import PathLike

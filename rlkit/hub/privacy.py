@@ -8,7 +8,7 @@ from typing import Any
 
 from rlkit.common.errors import ConfigError, RlkitWarning
 from rlkit.common.secrecy import is_secret
-from rlkit.hub.settings import nodes
+from rlkit.hub.nodes import nodes
 
 _PATH = re.compile(r"""(?:^|[\s="',])(?:~\w*/|\.\./|/[\w.]|[A-Za-z]:[\\/](?!/)|file:/|\\\\\w)""")
 

@@ -11,9 +11,12 @@ from torch.utils.tensorboard import SummaryWriter
 
 from rlkit.agent import DQN, PPO
 from rlkit.common.errors import DataError
+from rlkit.common.schedules import Linear, parse_schedule
 from rlkit.evaluation import Curve, read
+from rlkit.evaluation.settings import settings_of
 from rlkit.report import verdict
 from rlkit.run import read_metrics
+from rlkit.run.checkpoint import read_header
 from rlkit.run.loggers import EarlyStopping, Several
 
 ENV = "CartPole-v1"
@@ -307,6 +310,19 @@ def test_only_early_stopping_finishes_a_run_before_its_budget(tmp_path, threshol
     agent.set(logger=Several([EarlyStopping(threshold, min_steps=100)]))
     agent.train(1000, callbacks=[lambda agent: agent.steps < 200])
     assert read(tmp_path).runs[0].status == status
+
+
+def test_a_run_folder_has_the_settings_that_its_checkpoint_has_and_that_set_takes(tmp_path):
+    members = [{"name": "gaussian_noise"}]
+    modules = {"augmentation": {"name": "compose", "members": members}}
+    PPO(ENV, run_dir=tmp_path, lr="linear(1e-3, 0, 100)", **modules, **QUICK).train(2)
+    config = read(tmp_path).runs[0].config
+    saved = settings_of(read_header(tmp_path / "checkpoint"))
+    assert config == saved | {"agent": "ppo", "steps": 2}
+    assert parse_schedule(config["lr"]) == Linear(1e-3, 0, steps=100)
+    assert config["augmentation"] == "compose"
+    with pytest.raises(DataError, match=f"Give the whole folder, {tmp_path}"):
+        read(tmp_path / "checkpoint")
 
 
 def test_a_damaged_config_is_named(tmp_path):

@@ -28,6 +28,8 @@ def find(path: Path, prefer_events: bool) -> Found:
     _walk(path, found, prefer_events, set())
     if not any(found.values()):
         found["table"] = [file for file in _listing(path) if file.suffix.lower() in _TABLES]
+    if not any(found.values()) and is_run_folder(path.parent):
+        raise DataError(f"{path} is only a part of a run. Give the whole folder, {path.parent}.")
     if not any(found.values()):
         raise DataError(f"{path} holds no results. Give {_KINDS}.")
     return found

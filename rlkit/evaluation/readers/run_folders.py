@@ -1,11 +1,12 @@
 """rlkit's own run folders."""
 
-from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from rlkit.common.errors import CheckpointError, DataError, suggest
 from rlkit.evaluation.readers.log import EVALUATION, TRAINING, Log
+from rlkit.evaluation.settings import settings_of
 from rlkit.run.checkpoint import read_part
 from rlkit.run.documents import from_document, read_object
 from rlkit.run.error_file import read_error
@@ -18,10 +19,16 @@ _MEANINGS = {"eval_return": EVALUATION, "episode_return": TRAINING}
 
 
 def is_run_folder(folder: Path) -> bool:
-    try:
+    with suppress(ValueError, OSError):
         return read_object(folder / CONFIG).get("format") == "rlkit-run"
-    except ValueError:
-        return (folder / CONFIG).exists() and (folder / METRICS).exists()  # so its damage is named
+    return (folder / CONFIG).is_file() and (folder / METRICS).is_file()  # so its damage is named
+
+
+def read_config(folder: Path) -> Any:
+    """Raises ValueError or KeyError if it is damaged."""
+    document = read_object(folder / CONFIG)
+    check_version(folder / CONFIG, document, FORMAT_VERSION)
+    return from_document(document["config"])
 
 
 def read_run_folder(folder: Path, tag: str | None) -> Log:
@@ -61,39 +68,13 @@ def read_run_folder(folder: Path, tag: str | None) -> Log:
 def _described(folder: Path) -> Log:
     file = folder / CONFIG
     try:
-        document = read_object(file)
-        check_version(file, document, FORMAT_VERSION)
-        config = from_document(document["config"])
+        config = read_config(folder)
         agent, env = config["agent"]["name"] or config["agent"]["class"], config["env"]
-        recipe = env.get("train") or {}
-        modules = config["modules"].items()
-        settings = {
-            "agent": agent,
-            **{slot: module.get("name") or module.get("class") for slot, module in modules},
-            **config["options"],
-            "pretraining": config.get("pretraining", False),
-            "num_envs": env["num_envs"],
-            "env_kwargs": recipe.get("kwargs", {}),
-            "wrappers": recipe.get("wrappers", []),
-        }
-        flat = dict(_flat(settings))
-        for slot, module in modules:
-            flat.update(_flat(module.get("config") or {}, f"{slot}."))
-        return Log(folder, method=agent, task=env["name"], seed=config["seed"], config=flat)
+        settings = {"agent": agent, **settings_of(config)}
+        return Log(folder, method=agent, task=env["name"], seed=config["seed"], config=settings)
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         why = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise DataError(f"{file} is damaged: {why}. Restore it, or leave the run out.") from None
-
-
-def _flat(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in tree.items():
-        if not isinstance(value, Mapping):
-            yield prefix + key, value
-        elif value.keys() == {"schedule", "start", "end", "steps"}:
-            shape = value["schedule"].title()
-            yield prefix + key, "{}({start}, {end}, steps={steps})".format(shape, **value)
-        else:
-            yield from _flat(value, f"{prefix}{key}.")
 
 
 def _ending(checkpoint: Path) -> tuple[int, bool] | None:

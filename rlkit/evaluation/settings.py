@@ -1,4 +1,4 @@
-"""What a checkpoint's header says of the agent, for people to read."""
+"""What a checkpoint's header or a run's config says of the agent, for people to read."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -16,17 +16,6 @@ def settings_of(header: Mapping[str, Any]) -> dict[str, Any]:
         tree |= {"env_kwargs": recipe["kwargs"], "wrappers": recipe["wrappers"] or None}
     found = (pair for key, value in tree.items() for pair in _dotted(key, _plain(value)))
     return {k: v for k, v in found if v is not None or k in header["explicit"]}
-
-
-def nodes(value: Any, where: str = "") -> Iterator[tuple[str, Any]]:
-    """`value` and everything inside it, each with its place."""
-    yield where, value
-    if isinstance(value, Mapping):
-        for key, item in value.items():
-            yield from nodes(item, f"{where}.{key}" if where else key)
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from nodes(item, where)
 
 
 def _plain(value: Any) -> Any:
