@@ -1,7 +1,6 @@
 """`rlkit ask`."""
 
 import json
-import sys
 from typing import Annotated, Any
 
 import typer
@@ -34,9 +33,7 @@ def ask(
         backbone = _backbone(settings)
         with traced_to(settings):
             answer = rlkit.copilot.ask(" ".join(question), backbone)
-    text = json.dumps(answer.to_json()) if as_json else str(answer)
-    encoding = sys.stdout.encoding or "utf-8"
-    print(text.encode(encoding, "replace").decode(encoding))
+    print(json.dumps(answer.to_json()) if as_json else answer)
 
 
 def _backbone(settings: list[Setting]) -> Any:

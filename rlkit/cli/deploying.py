@@ -13,8 +13,9 @@ from rlkit.cli.output import stdout_to_stderr, typed_as
 from rlkit.cli.parameters import AsJson, Device, EnvOverride, NoChecksum, number
 from rlkit.common.errors import ConfigError, suggest
 from rlkit.common.options import Count
+from rlkit.config.building import gather
 from rlkit.config.environment import NamedEnv
-from rlkit.config.settings import Setting, merge, parse_flag, traced_to
+from rlkit.config.settings import Setting, traced_to
 
 if TYPE_CHECKING:
     from rlkit.deploy import Exported
@@ -41,7 +42,7 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write a trained policy to a file that runs without torch, and check it."""
-    settings = _settings(assignments)
+    settings = gather([], assignments or [], {})
     own = [setting for setting in settings if not NamedEnv.takes(setting)]
     named = NamedEnv.from_settings(env, [s for s in settings if s not in own])
     with stdout_to_stderr(), loaded(folder, named, "cpu") as agent, traced_to(own):
@@ -59,7 +60,7 @@ def build(
     """Build a TensorRT engine from an exported file, on the machine that will run it."""
     from rlkit.deploy import build_engine
 
-    options = _options(settings := _settings(assignments))
+    options = _options(settings := gather([], assignments or [], {}))
     with traced_to(settings):
         if foreign := next((name for name in options if name not in _BUILD_OPTIONS), None):
             raise ConfigError(
@@ -87,10 +88,6 @@ def latency(
     with deployed(file, device, threads=count, checksum=not no_checksum) as policy:
         result = deploy.latency(policy, **sizes)
     print(json.dumps({**asdict(result), "unit": "microseconds"}) if as_json else result)
-
-
-def _settings(assignments: Sequence[str] | None) -> list[Setting]:
-    return merge([], [setting for text in assignments or () for setting in parse_flag(text)])
 
 
 def _options(settings: Sequence[Setting]) -> dict[str, Any]:
