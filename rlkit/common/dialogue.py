@@ -60,14 +60,18 @@ def situations(obs: Mapping[str, Any]) -> list[Situation]:
     """A batch of encoded observations, as arrays or tensors, read back."""
     columns = [obs[key] for key in (*TEXTS, "invalid")]
     *texts, invalid = (c if isinstance(c, np.ndarray) else c.cpu().numpy() for c in columns)
-    found = []
-    for *rows, flag in zip(*texts, invalid, strict=True):
-        task, history, observation, choices = (to_text(row.tobytes()) for row in rows)
-        past = history.split(SEPARATOR)
-        turns = tuple(zip(past[::2], past[1::2], strict=False))
-        listed = tuple(filter(None, choices.split("\n")))
-        found.append(Situation(task, turns, observation, listed, bool(flag)))
-    return found
+    return [
+        situation(*(to_text(row.tobytes()) for row in rows), invalid=bool(flag))
+        for *rows, flag in zip(*texts, invalid, strict=True)
+    ]
+
+
+def situation(*texts: str, invalid: bool = False) -> Situation:
+    """From an observation's `TEXTS`."""
+    task, history, observation, choices = texts
+    past = history.split(SEPARATOR)
+    turns = tuple(zip(past[::2], past[1::2], strict=False))
+    return Situation(task, turns, observation, tuple(filter(None, choices.split("\n"))), invalid)
 
 
 def dialogue_space(*, task: int, history: int, observation: int, choices: int) -> spaces.Dict:

@@ -76,8 +76,12 @@ class LocalBackbone(Backbone):
             )
 
     def suits(self) -> dict[str, str]:
-        policy = "soft_plan" if self.layers is None else "chooser"
+        policy = "soft_plan" if self.can_score else "chooser"
         return super().suits() | {"encoder": "backbone", "policy": policy}
+
+    @property
+    def can_score(self) -> bool:
+        return self.layers is None
 
     @property
     def weights(self) -> object:

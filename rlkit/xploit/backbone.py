@@ -88,6 +88,11 @@ class Backbone(Module):
         return True
 
     @property
+    def can_score(self) -> bool:
+        """Whether it gives the log-probabilities of replies, as a whole local model does."""
+        return False
+
+    @property
     def weights(self) -> object:
         """What networks that were trained on it depend on. None if it gives nothing but text."""
         return None

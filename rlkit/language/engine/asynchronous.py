@@ -13,7 +13,7 @@ import gymnasium as gym
 import numpy as np
 from torch import Tensor
 
-from rlkit.common.dialogue import Situation
+from rlkit.common.dialogue import TEXTS, Situation, situation
 from rlkit.common.errors import BackboneError, ConfigError
 from rlkit.common.options import Count, Natural, NonNegative, Positive, check_value
 from rlkit.language.engine import intake, making
@@ -155,7 +155,8 @@ class AsyncExecutionEngine:
         try:
             obs, _ = await self._in_env(partial(env.reset, seed=seed, options=dict(options or {})))
             while not (trajectory.terminated or trajectory.truncated):
-                turn = await reply(intake.situation(obs), trajectory.total_reward)
+                seen = situation(*(obs[key] for key in TEXTS))
+                turn = await reply(seen, trajectory.total_reward)
                 step = await self._in_env(partial(env.step, turn.action))
                 obs, reward, trajectory.terminated, trajectory.truncated, info = step
                 invalid = bool(info.get("invalid_action"))
@@ -186,7 +187,7 @@ class AsyncExecutionEngine:
 
     async def _reply(
         self,
-        situation: Situation,
+        seen: Situation,
         worth: float,
         *,
         rollout: str,
@@ -198,10 +199,10 @@ class AsyncExecutionEngine:
         rng: np.random.Generator,
     ) -> Turn:
         backbone = self.backbone
-        choices = [[*backbone.tokens(choice), backbone.end_token] for choice in situation.choices]
+        choices = [[*backbone.tokens(choice), backbone.end_token] for choice in seen.choices]
         reserve = max(map(len, choices), default=max_tokens)
         reserve += 0 if plans is None else plans.shape[1]
-        context = backbone.encode(situation.chat(), reserve=reserve).ids
+        context = backbone.encode(seen.chat(), reserve=reserve).ids
         if not choices:
             seeds = [int(rng.integers(2**63))]
             (writing,) = making.generations(
@@ -219,7 +220,7 @@ class AsyncExecutionEngine:
         logits = np.array(scores) / (temperature or 1.0)
         best = int(np.argmax(logits + rng.gumbel(size=len(logits)) if temperature else logits))
         log_prob = float(logits[best] - np.logaddexp.reduce(logits))
-        return Turn(context, choices[best], situation.choices[best], log_prob, scores)
+        return Turn(context, choices[best], seen.choices[best], log_prob, scores)
 
     async def _serve(self, request: Request, worth: float, rollout: str | None = None) -> Any:
         request.worth, request.rollout = check_value("worth", worth, float), rollout

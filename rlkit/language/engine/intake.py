@@ -1,6 +1,6 @@
 """Checks what a caller gives."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import gymnasium as gym
@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlkit.common.dialogue import SEPARATOR, TEXTS, Situation
+from rlkit.common.dialogue import TEXTS
 from rlkit.common.errors import ConfigError, SpaceError
 
 Ids: TypeAlias = Sequence[int] | np.ndarray | Tensor
@@ -67,13 +67,6 @@ def need_dialogue(env: gym.Env) -> None:
     space = getattr(env, "observation_space", None)
     if not isinstance(space, gym.spaces.Dict) or set(TEXTS) - set(space):
         raise SpaceError(f"{env!r:.80} is not one env of a text task. Give a TextEnv.")
-
-
-def situation(obs: Mapping[str, Any]) -> Situation:
-    past = obs["history"].split(SEPARATOR)
-    turns = tuple(zip(past[::2], past[1::2], strict=False))
-    choices = tuple(filter(None, obs["choices"].split("\n")))
-    return Situation(obs["task"], turns, obs["observation"], choices)
 
 
 def one_each(name: str, values: Sequence[Any], count: int) -> None:

@@ -13,6 +13,7 @@ from rlkit.language.engine import intake
 from rlkit.language.engine.intake import Ids
 from rlkit.language.engine.lora import Adapter
 from rlkit.language.engine.requests import Generate, Request, Score
+from rlkit.language.stops import check_stops
 
 if TYPE_CHECKING:
     from rlkit.language.local import LocalBackbone
@@ -57,8 +58,7 @@ def generations(
     seeds: Sequence[int] | None,
 ) -> list[Generate]:
     need_all_layers(backbone, "generate")
-    if "" in (stop := check_value("stop", stop, tuple[str, ...])):
-        raise ConfigError("stop has an empty text, which would end every reply. Remove it.")
+    stop = check_stops(stop)
     drawn = backbone.rng.integers(2**63, size=len(contexts)).tolist() if seeds is None else seeds
     intake.one_each("seeds", drawn, len(contexts))
     options = {
@@ -100,7 +100,7 @@ def _made(backbone: "LocalBackbone", kind: type[Any], context: Ids, **options: A
 
 
 def need_all_layers(backbone: "LocalBackbone", verb: str) -> None:
-    if backbone.layers is not None:
+    if not backbone.can_score:
         raise ConfigError(
             f"With layers={backbone.layers}, {backbone.model} gives only hidden states, and cannot "
             f"{verb}. Leave layers out."

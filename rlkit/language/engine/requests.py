@@ -11,6 +11,7 @@ from torch import Tensor
 from rlkit.language.engine.cache import Entry
 from rlkit.language.engine.lora import Adapter
 from rlkit.language.engine.segments import Segment
+from rlkit.language.stops import first_stop
 
 NOTHING = np.zeros(0, np.int64)
 
@@ -172,6 +173,5 @@ class Generate(Request):
         last = ended or len(self.ids) == self.max_tokens
         if last or self.stop:
             text = self.decode(self.ids[:-1] if ended else self.ids)
-            cuts = [text.index(stop) for stop in self.stop if stop in text]
-            if last or cuts:
-                self.result = Generation(self.ids, self.log_probs, text[: min(cuts, default=None)])
+            if (cut := first_stop(text, self.stop)) is not None or last:
+                self.result = Generation(self.ids, self.log_probs, text[:cut])

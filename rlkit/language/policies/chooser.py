@@ -14,12 +14,12 @@ from rlkit.common.module import Context
 from rlkit.common.network import to_tensor
 from rlkit.common.options import Count, Widths
 from rlkit.common.prose import to_bytes, to_text
-from rlkit.common.replies import action_in, is_thought, match_choice
+from rlkit.common.replies import action_in, match_choice
 from rlkit.common.seeding import derive_seed
 from rlkit.kernels.mlp import Activation
 from rlkit.language.local import LocalBackbone
 from rlkit.language.policies import choosing
-from rlkit.language.tasks import InvalidActionError
+from rlkit.language.tasks.base import InvalidActionError, wanted_action
 from rlkit.language.words import WORDS, padded, word_numbers
 from rlkit.xploit.text import Cue, Reply, TextPolicy
 
@@ -133,12 +133,10 @@ class ChooserPolicy(TextPolicy):
 
 def _read(reply: str, choices: Sequence[str], understand: Callable[..., str] | None) -> str | None:
     """The action as the env would take it, or None if the env would not."""
-    action = reply.strip() if reply.strip() in choices else action_in(reply)
-    if is_thought(action) and action not in choices:
-        return None
-    if not choices:
-        return action
     try:
+        action = wanted_action(reply, choices)
+        if not choices:
+            return action
         return understand(action, choices) if understand else match_choice(action, choices)
     except InvalidActionError:
         return None

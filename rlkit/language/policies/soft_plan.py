@@ -50,7 +50,7 @@ class SoftPlanPolicy(TextPolicy):
 
     def setup(self, context: Context) -> None:
         backbone = context.backbone
-        if backbone.suits()["policy"] != "soft_plan":
+        if not backbone.can_score:
             raise ConfigError(
                 f"SoftPlanPolicy needs the gradients of a whole local model, which {backbone} does "
                 "not give. Use ChooserPolicy."

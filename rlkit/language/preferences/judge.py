@@ -9,7 +9,6 @@ import torch
 
 from rlkit.common.dialogue import Chat, Message
 from rlkit.common.errors import ConfigError
-from rlkit.language.local import LocalBackbone
 from rlkit.language.preferences.episodes import Pair, Played
 from rlkit.plugin.specs import make_module
 from rlkit.xploit.backbone import Backbone
@@ -61,7 +60,7 @@ def make_judge(given: Any, before: Any = None) -> Backbone | None:
 def verdicts(judge: Backbone, pairs: Sequence[Pair], max_chars: int) -> list[Verdict]:
     """A local judge's log-odds are averaged over the orders. A remote one has to agree in both."""
     chats = [question(*order, max_chars) for pair in pairs for order in (pair, pair[::-1])]
-    if isinstance(judge, LocalBackbone):
+    if judge.can_score:
         odds = _odds_of_a(judge, chats)
         margins = (odds[::2] - odds[1::2]) / 2
         return [int(np.sign(m)) if abs(m) > _LEAST_MARGIN else 0 for m in margins]
@@ -89,7 +88,7 @@ def letter_in(reply: str) -> str | None:
 
 
 @torch.no_grad()
-def _odds_of_a(judge: LocalBackbone, chats: Sequence[Chat]) -> np.ndarray:
+def _odds_of_a(judge: Any, chats: Sequence[Chat]) -> np.ndarray:
     letters = [judge.tokens("A"), judge.tokens("B")]
     contexts = [judge.encode(chat, reserve=max(map(len, letters))).ids for chat in chats]
     return np.array([float(a - b) for a, b in judge.score(contexts, [letters] * len(chats))])

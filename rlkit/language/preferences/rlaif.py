@@ -38,7 +38,7 @@ class RLAIF(RLHF):
                 f"The saved judge is a {saved['class']}, which cannot be made from a name. Give "
                 "one like it: rlkit.load(path).set(judge=...)."
             )
-        if isinstance(judge := self.judge, LocalBackbone) and judge.layers is not None:
+        if isinstance(judge := self.judge, LocalBackbone) and not judge.can_score:
             raise ConfigError(
                 f"With layers={judge.layers}, {judge.model} gives only hidden states, and cannot "
                 "judge. Give a whole model as judge."

@@ -32,7 +32,7 @@ class PromptedPolicy(TextPolicy):
     learns = False
 
     def setup(self, context: Context) -> None:
-        self.can_score = context.backbone.suits()["policy"] == "soft_plan"
+        self.can_score = context.backbone.can_score
 
     @property
     def backbone(self) -> Any:

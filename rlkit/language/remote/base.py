@@ -19,6 +19,7 @@ from rlkit.language.remote.faults import Omissible
 from rlkit.language.remote.messages import Request
 from rlkit.language.remote.spending import CAP_VARIABLE, Account, Prices, cap_from_environment
 from rlkit.language.remote.wire import Wire
+from rlkit.language.stops import check_stops
 from rlkit.xploit.backbone import Backbone
 
 _OPENING = threading.Lock()
@@ -95,9 +96,7 @@ class RemoteBackbone(Backbone):
     ) -> list[str]:
         length = check_value("max_tokens", max_tokens, Count) + self.config["reasoning_tokens"]
         temperature = check_value("temperature", temperature, NonNegative)
-        stop = check_value("stop", stop, tuple[str, ...])
-        if "" in stop:
-            raise ConfigError("stop has an empty text, which would end every reply. Remove it.")
+        stop = check_stops(stop)
         if not all(chat and chat[-1].role == "user" for chat in chats):
             raise ConfigError("A chat does not end with the user's message. Add one to reply to.")
         requests = [

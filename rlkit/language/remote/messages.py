@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rlkit.common.dialogue import Chat
+from rlkit.language.stops import first_stop
 
 _MOST_STOPS = 4  # OpenAI's limit, which is the lowest
 # Bounds on the tokens that a chat template adds, such as a system message of its own.
@@ -38,7 +39,7 @@ class Request:
         return [stop for stop in self.stop if blank or stop.strip()][:_MOST_STOPS] or None
 
     def cut(self, text: str) -> str:
-        return text[: min((text.index(stop) for stop in self.stop if stop in text), default=None)]
+        return text[: first_stop(text, self.stop)]
 
 
 @dataclass(frozen=True)

@@ -148,9 +148,7 @@ class TextEnv(gym.Env):
             raise SpaceError(f"An action must be text, but is {action!r:.80}.")
         reply, invalid = _clean(action, None), False
         try:
-            wanted = reply.strip() if reply.strip() in before.choices else action_in(reply)
-            if is_thought(wanted) and wanted not in before.choices:
-                raise InvalidActionError("That is only a thought. Add 'Action:' and your action.")
+            wanted = wanted_action(reply, before.choices)
             outcome = self.respond(
                 self.understand(wanted, before.choices) if before.choices else wanted
             )
@@ -196,6 +194,14 @@ class TextEnv(gym.Env):
             raise EnvError(f"The choices take {needed:,} bytes. Raise sizes.choices to hold them.")
         task, observation = _clean(task, sizes.task), _clean(observation, sizes.observation)
         return Situation(task, turns, observation, listed, invalid)
+
+
+def wanted_action(reply: str, choices: Sequence[str]) -> str:
+    """What a reply asks for, before `understand` matches that to a choice."""
+    action = reply.strip() if reply.strip() in choices else action_in(reply)
+    if is_thought(action) and action not in choices:
+        raise InvalidActionError("That is only a thought. Add 'Action:' and your action.")
+    return action
 
 
 def _clean(text: str, max_bytes: int | None) -> str:

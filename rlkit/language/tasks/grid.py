@@ -1,6 +1,6 @@
 """MiniGrid and BabyAI, told in words."""
 
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from rlkit.language.tasks.base import Outcome, Scene, Sizes, TextEnv
 
 Action = Literal["turn left", "turn right", "go forward", "pick up", "drop", "toggle"]
 #: In MiniGrid's order.
-ACTIONS: tuple[Action, ...] = ("turn left", "turn right", "go forward", "pick up", "drop", "toggle")
+ACTIONS: tuple[Action, ...] = get_args(Action)
 _SIZES = Sizes(task=768, history=8_192, observation=2_048, choices=64, action=512)
 _DOORS = ("open", "closed", "locked")
 
