@@ -13,23 +13,20 @@ so after a change to the code, name a new file. The exit status is 1 if `tail` m
     python hub/benchmarks/asynchronous.py [CASE ...] [--seeds 5] [--scale 1]
 """
 
-import argparse
-import json
 import statistics
 import sys
 import time
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
-import torch
+from experiments import Row, parse_with, parser_for, select
 
 from rlkit.agent import PPO
+from rlkit.benchmark import run_jobs
 
-RESULTS = Path(__file__).parent.parent / "results" / "asynchronous.jsonl"
 TARGET = 3.0
 TAIL_STEPS, TIMED_IN_STEP, CHOICE_STEPS = 100_000, 8_192, 20_000
 WAYS = {
@@ -37,7 +34,6 @@ WAYS = {
     "cost": ("fifo", "bandwidth_aware"),
     "pay": ("fifo", "bandwidth_aware"),
 }
-Row = dict[str, Any]
 
 
 class HeavyTailed(gym.Wrapper):
@@ -119,6 +115,10 @@ def choice(high_pay: float, way: str, seed: int, scale: float) -> Row:
 RUNS = {"tail": tail, "cost": partial(choice, 1.0), "pay": partial(choice, 4.0)}
 
 
+def run(case: str, way: str, seed: int, scale: float) -> Row:
+    return RUNS[case](way, seed, scale)
+
+
 def report(case: str, rows: list[Row]) -> bool:
     """Prints medians, with the range over seeds. Returns whether the target is met."""
     columns = {"steps_per_second": ",.0f", "return": ".0f", "share": ".2f"}
@@ -129,7 +129,7 @@ def report(case: str, rows: list[Row]) -> bool:
     print(f"\n| {case} | {' | '.join(titles)} |\n|{'---|' * (len(columns) + 1)}")
     speeds = []
     for way in WAYS[case]:
-        values = [[row[name] for row in rows if row["way"] == way] for name in columns]
+        values = [[row[name] for row in select(rows, way=way)] for name in columns]
         cells = [
             f"{statistics.median(x):{form}} ({min(x):{form}} to {max(x):{form}})"
             for x, form in zip(values, columns.values(), strict=True)
@@ -142,33 +142,20 @@ def report(case: str, rows: list[Row]) -> bool:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("cases", nargs="*", help=f"any of {', '.join(WAYS)}; by default all")
+    parser = parser_for(__doc__, "asynchronous", jobs=None)
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the steps of a run")
-    parser.add_argument("--results", type=Path, default=RESULTS)
-    args = parser.parse_args()
-    if unknown := set(args.cases) - set(WAYS):
-        parser.error(f"there is no case {unknown.pop()}")
+    args = parse_with(parser, "cases", WAYS)
     if args.seeds < 1 or args.scale < 0.05:
         parser.error("--seeds must be at least 1, and --scale at least 0.05")
-    torch.set_num_threads(1)
-    args.results.parent.mkdir(parents=True, exist_ok=True)
-    args.results.touch()
-    kept = [json.loads(line) for line in args.results.read_text().splitlines()]
     met = True
-    for case in args.cases or WAYS:
-        rows = []
-        for seed in range(1, args.seeds + 1):
-            for way in WAYS[case]:
-                key = {"case": case, "way": way, "seed": seed, "scale": args.scale}
-                row = next((row for row in kept if key.items() <= row.items()), None)
-                if row is None:
-                    row = key | RUNS[case](way, seed, args.scale)
-                    with args.results.open("a") as file:
-                        file.write(json.dumps(row) + "\n")
-                rows.append(row)
-        met &= report(case, rows)
+    for case in args.cases:
+        jobs = [
+            {"case": case, "way": way, "seed": seed, "scale": args.scale}
+            for seed in range(1, args.seeds + 1)
+            for way in WAYS[case]
+        ]
+        met &= report(case, run_jobs(run, jobs, args.results, jobs=1))
     sys.exit(not met)
 
 

@@ -6,16 +6,14 @@ Finished runs are kept and not run again. echorl_report.py makes the tables and 
     python hub/benchmarks/echorl.py [TASK ...] [--arms ARM ...] [--jobs 2] [--results FILE]
 """
 
-import argparse
 import math
 import time
 from collections.abc import Sequence
-from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from echorl_tasks import ARMS, FINAL_SEEDS, REPLAYING, SETTINGS, TASKS, TUNING_SEEDS, make_agent
-from experiments import RESULTS, Row, select
+from experiments import Row, parse_with, parser_for, select
 
 from rlkit.benchmark import read_rows, run_jobs
 
@@ -61,16 +59,11 @@ def _best(among: list[dict[str, Any]], rows: list[Row], task: str, arm: str) -> 
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("tasks", nargs="*", help=f"any of {', '.join(TASKS)}; by default all")
+    parser = parser_for(__doc__, "echorl")
     parser.add_argument("--arms", nargs="+", choices=ARMS, default=list(ARMS))
-    parser.add_argument("--jobs", type=int, default=2)
-    parser.add_argument("--results", type=Path, default=RESULTS / "echorl.jsonl")
     parser.add_argument("--tune-only", action="store_true", help="the part that is not timed")
-    args = parser.parse_args()
-    if unknown := set(args.tasks) - set(TASKS):
-        parser.error(f"there is no task {unknown.pop()}")
-    pairs = [{"task": task, "arm": arm} for task in args.tasks or TASKS for arm in args.arms]
+    args = parse_with(parser, "tasks", TASKS)
+    pairs = [{"task": task, "arm": arm} for task in args.tasks for arm in args.arms]
 
     def tune(pairs: list[Row], seeds: Sequence[int]) -> list[Row]:
         jobs = [p | {"setting": s, "seed": n} for p in pairs for s in SETTINGS for n in seeds]

@@ -1,6 +1,7 @@
-"""What the learning experiments share: where results go, and intervals."""
+"""What the learning experiments share: their arguments, where results go, and intervals."""
 
-from collections.abc import Iterable, Sequence
+import argparse
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,27 @@ from scipy import stats
 Row = dict[str, Any]
 Interval = tuple[float, float, float]  # a value, then its lower and upper bounds
 RESULTS = Path(__file__).parent.parent / "results"
+
+
+def parser_for(doc: str, name: str, jobs: int | None = 2) -> argparse.ArgumentParser:
+    """With --results, by default `name`.jsonl, and with --jobs unless runs must be made alone."""
+    parser = argparse.ArgumentParser(description=doc.partition("\n")[0])
+    parser.add_argument("--results", type=Path, default=RESULTS / f"{name}.jsonl")
+    if jobs is not None:
+        parser.add_argument("--jobs", type=int, default=jobs, help="runs at once")
+    return parser
+
+
+def parse_with(
+    parser: argparse.ArgumentParser, what: str, known: Collection[str]
+) -> argparse.Namespace:
+    """Also takes any of the `known` names, as the list `what`. By default it has them all."""
+    parser.add_argument(what, nargs="*", help=f"any of {', '.join(known)}; by default all")
+    args = parser.parse_args()
+    if unknown := set(getattr(args, what)) - set(known):
+        parser.error(f"{min(unknown)} is none of the {what}: {', '.join(known)}")
+    setattr(args, what, list(dict.fromkeys(getattr(args, what) or known)))
+    return args
 
 
 def select(rows: Iterable[Row], **wanted: Any) -> list[Row]:

@@ -7,12 +7,10 @@ new results file.
     python hub/benchmarks/exploration.py [STUDY ...] [--seeds 1 2 3] [--jobs 1] [--results FILE]
 """
 
-import argparse
 import time
-from pathlib import Path
 from statistics import fmean
 
-from experiments import RESULTS, Row, select
+from experiments import Row, parse_with, parser_for, select
 
 from rlkit import hub
 from rlkit.agent import PPO
@@ -108,15 +106,10 @@ def report(cases: list[Row], rows: list[Row]) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("studies", nargs="*", help=f"any of {', '.join(STUDIES)}; by default all")
+    parser = parser_for(__doc__, "exploration", jobs=1)
     parser.add_argument("--seeds", type=int, nargs="+", default=SEEDS)
-    parser.add_argument("--jobs", type=int, default=1)
-    parser.add_argument("--results", type=Path, default=RESULTS / "exploration.jsonl")
-    args = parser.parse_args()
-    if unknown := set(args.studies) - set(STUDIES):
-        parser.error(f"there is no study {unknown.pop()}")
-    for study in args.studies or STUDIES:
+    args = parse_with(parser, "studies", STUDIES)
+    for study in args.studies:
         jobs = [wanted | {"seed": seed} for seed in args.seeds for wanted in STUDIES[study]]
         run_jobs(run, jobs, args.results, jobs=args.jobs)
         report(

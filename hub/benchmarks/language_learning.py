@@ -7,15 +7,13 @@ run again. The exit status is 1 if a seed of the recipe itself ends under 90%.
     python hub/benchmarks/language_learning.py [ARM ...] [--seeds 1 2 3] [--results FILE]
 """
 
-import argparse
 import statistics
 import sys
 import time
-from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
-from experiments import RESULTS, Row, select
+from experiments import Row, parse_with, parser_for, select
 
 import rlkit.hub
 from rlkit.benchmark import read_rows, run_jobs
@@ -77,16 +75,11 @@ def report(rows: list[Row]) -> bool:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("arms", nargs="*", help=f"any of {', '.join(ARMS)}; by default all")
+    parser = parser_for(__doc__, "language_learning")
     parser.add_argument("--seeds", type=int, nargs="*", default=SEEDS)
-    parser.add_argument("--jobs", type=int, default=2)
-    parser.add_argument("--results", type=Path, default=RESULTS / "language_learning.jsonl")
-    args = parser.parse_args()
-    if unknown := set(args.arms) - set(ARMS):
-        parser.error(f"there is no arm {unknown.pop()}")
+    args = parse_with(parser, "arms", ARMS)
     steps = rlkit.hub.recipe("echorl", ENV).steps
-    jobs = [{"arm": a, "steps": steps, "seed": s} for a in args.arms or ARMS for s in args.seeds]
+    jobs = [{"arm": a, "steps": steps, "seed": s} for a in args.arms for s in args.seeds]
     run_jobs(run, jobs, args.results, jobs=args.jobs)
     return 0 if report(read_rows(args.results)) else 1
 

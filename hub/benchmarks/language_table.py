@@ -8,18 +8,17 @@ Finished cells are kept and not run again.
     python hub/benchmarks/language_table.py [PATTERN ...] [--model NAME] [--tokens N]
 """
 
-import argparse
 import sys
 import time
-from pathlib import Path
 from typing import Any
 
-from experiments import RESULTS, Row, select
+from experiments import Row, parser_for, select
 
-import rlkit.hub
+import rlkit
 from rlkit.benchmark import read_rows, run_jobs
 from rlkit.common.seeding import derive_seed
 from rlkit.env.layers import EVALUATION_OPTIONS
+from rlkit.hub.cookbook import find_recipe
 from rlkit.language.tasks.catalog import create
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -61,7 +60,7 @@ def prepare(task: str) -> None:
 
 def run(task: str, agent: str, model: str, tokens: int) -> Row:
     episodes, max_tokens, options = TASKS[task]
-    env, recipe = f"text/{task}", rlkit.hub.find_recipe(agent, "text/*")
+    env, recipe = f"text/{task}", find_recipe(agent, "text/*")
     arguments = (recipe.arguments if recipe else {}) | AGENTS[agent]
     arguments.pop("save_every", None)
     arguments |= {"backbone": {"name": "local", "model": model}, "env_kwargs": options}
@@ -108,12 +107,10 @@ def report(rows: list[Row]) -> None:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser = parser_for(__doc__, "language_table")
     parser.add_argument("patterns", nargs="*", help="parts of TASK/AGENT; by default all cells")
     parser.add_argument("--model", default=MODEL)
     parser.add_argument("--tokens", type=int, default=TOKENS, help="for each agent's training")
-    parser.add_argument("--jobs", type=int, default=2)
-    parser.add_argument("--results", type=Path, default=RESULTS / "language_table.jsonl")
     args = parser.parse_args()
     setting = {"model": args.model, "tokens": args.tokens}
     jobs = [

@@ -7,14 +7,12 @@ at chance on them. Finished runs are kept and not run again.
     python hub/benchmarks/language_tuning.py [ARM ...] [--seeds 1 2 3] [--results FILE]
 """
 
-import argparse
 import statistics
 import sys
 import time
-from pathlib import Path
 from typing import Any
 
-from experiments import RESULTS, Row, select
+from experiments import Row, parse_with, parser_for, select
 
 from rlkit.agent import PPO
 from rlkit.benchmark import read_rows, run_jobs
@@ -90,15 +88,10 @@ def report(rows: list[Row]) -> None:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("arms", nargs="*", help=f"any of {', '.join(ARMS)}; by default all")
+    parser = parser_for(__doc__, "language_tuning")
     parser.add_argument("--seeds", type=int, nargs="*", default=SEEDS)
-    parser.add_argument("--jobs", type=int, default=2)
-    parser.add_argument("--results", type=Path, default=RESULTS / "language_tuning.jsonl")
-    args = parser.parse_args()
-    if unknown := set(args.arms) - set(ARMS):
-        parser.error(f"there is no arm {unknown.pop()}")
-    jobs = [{"arm": a, "steps": STEPS, "seed": s} for a in args.arms or ARMS for s in args.seeds]
+    args = parse_with(parser, "arms", ARMS)
+    jobs = [{"arm": a, "steps": STEPS, "seed": s} for a in args.arms for s in args.seeds]
     run_jobs(run, jobs, args.results, jobs=args.jobs)
     report(read_rows(args.results))
     return 0

@@ -7,15 +7,14 @@ a change to the code, name a new results file. The exit status is 1 if a run mis
     python hub/benchmarks/learning.py [CASE ...] [--jobs 2] [--results FILE]
 """
 
-import argparse
 import statistics
 import sys
 from contextlib import nullcontext
 from dataclasses import dataclass, field
-from pathlib import Path
+from itertools import product
 from typing import Any
 
-from experiments import RESULTS, Row, select
+from experiments import Row, parse_with, parser_for, select
 
 import rlkit
 from rlkit.benchmark import read_rows, run_jobs
@@ -75,15 +74,10 @@ def report(rows: list[Row]) -> None:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("cases", nargs="*", help=f"any of {', '.join(CASES)}; by default all")
-    parser.add_argument("--jobs", type=int, default=2)
-    parser.add_argument("--results", type=Path, default=RESULTS / "learning.jsonl")
-    args = parser.parse_args()
-    if unknown := set(args.cases) - set(CASES):
-        parser.error(f"there is no case {unknown.pop()}")
-    cases = args.cases or CASES
-    jobs = [{"case": c, "backend": b, "seed": n} for c in cases for b in BACKENDS for n in SEEDS]
+    parser = parser_for(__doc__, "learning")
+    args = parse_with(parser, "cases", CASES)
+    runs = product(args.cases, BACKENDS, SEEDS)
+    jobs = [{"case": case, "backend": backend, "seed": seed} for case, backend, seed in runs]
     run_jobs(run, jobs, args.results, jobs=args.jobs)
     rows = read_rows(args.results)
     report(rows)

@@ -6,11 +6,8 @@ rewards learning early and staying good. Finished runs are kept and not run agai
     python hub/benchmarks/replay_learning.py [--jobs 2] [--results FILE]
 """
 
-import argparse
-from pathlib import Path
-
 import numpy as np
-from experiments import RESULTS, Row, difference, select
+from experiments import Row, difference, parser_for, select
 
 import rlkit
 from rlkit.benchmark import read_rows, run_jobs
@@ -56,9 +53,7 @@ def report(rows: list[Row]) -> None:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--jobs", type=int, default=2)
-    parser.add_argument("--results", type=Path, default=RESULTS / "replay_learning.jsonl")
+    parser = parser_for(__doc__, "replay_learning")
     args = parser.parse_args()
     jobs = [{"case": c, "storage": s, "seed": n} for n in SEEDS for c in CASES for s in STORAGES]
     run_jobs(run, jobs, args.results, jobs=args.jobs)

@@ -8,12 +8,10 @@ exit status is 1 if a case misses.
     python hub/benchmarks/scores.py [PATTERN ...] [--peer] [--seeds 1 2 3] [--results FILE]
 """
 
-import argparse
 import sys
 import time
-from pathlib import Path
 
-from experiments import RESULTS, Row, select
+from experiments import Row, parser_for, select
 from scipy.stats import trim_mean
 
 import rlkit.hub
@@ -98,12 +96,10 @@ def _summary(runs: list[Row]) -> str:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser = parser_for(__doc__, "scores")
     parser.add_argument("patterns", nargs="*", help="parts of AGENT/ENV; by default all cases")
     parser.add_argument("--peer", action="store_true", help="run SB3 too, where it has settings")
     parser.add_argument("--seeds", type=int, nargs="*", default=SEEDS)
-    parser.add_argument("--jobs", type=int, default=2)
-    parser.add_argument("--results", type=Path, default=RESULTS / "scores.jsonl")
     args = parser.parse_args()
     cases = [c for c in ZOO if any(part in "/".join(c) for part in args.patterns or [""])]
     if not cases:

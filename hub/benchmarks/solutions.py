@@ -10,14 +10,13 @@ import argparse
 import sys
 from collections.abc import Iterator
 from contextlib import closing
-from pathlib import Path
 
-from experiments import RESULTS, Row, select
+from experiments import Row, parse_with, parser_for, select
 
 from rlkit import RlkitError
 from rlkit.benchmark import read_rows, run_jobs
 from rlkit.language import make_text_env
-from rlkit.language.tasks.catalog import TASKS
+from rlkit.plugin.builtin import TEXT_TASKS
 
 
 def play(task: str, split: str, episodes: int) -> Row:
@@ -56,18 +55,13 @@ def jobs_of(task: str, args: argparse.Namespace) -> Iterator[Row | str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("tasks", nargs="*", help=f"any of {', '.join(TASKS)}; by default all")
+    parser = parser_for(__doc__, "solutions", jobs=1)
     parser.add_argument("--splits", nargs="+", help="by default all")
     parser.add_argument("--limit", type=int, help="the most episodes of each split")
-    parser.add_argument("--jobs", type=int, default=1, help="splits to play at once")
-    parser.add_argument("--results", type=Path, default=RESULTS / "solutions.jsonl")
-    args = parser.parse_args()
-    if unknown := set(args.tasks) - set(TASKS):
-        parser.error(f"there is no task {unknown.pop()}")
-    if args.jobs < 1 or (args.limit is not None and args.limit < 1):
-        parser.error("--jobs and --limit must be at least 1")
-    found = [job for task in dict.fromkeys(args.tasks or TASKS) for job in jobs_of(task, args)]
+    args = parse_with(parser, "tasks", TEXT_TASKS)
+    if args.limit is not None and args.limit < 1:
+        parser.error("--limit must be at least 1")
+    found = [job for task in args.tasks for job in jobs_of(task, args)]
     jobs = [job for job in found if isinstance(job, dict)]
     run_jobs(play, jobs, args.results, jobs=args.jobs)
 

@@ -1,6 +1,5 @@
 """Experiments with a protocol of their own, on the benchmark's processes."""
 
-import json
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
 from functools import partial
@@ -11,6 +10,7 @@ from rlkit.benchmark.folder import exclusively
 from rlkit.benchmark.pool import Call
 from rlkit.benchmark.ray_pool import open_pool
 from rlkit.common.errors import ConfigError, DataError, TrainingError
+from rlkit.evaluation.results_file import replace_lines
 from rlkit.run import disk
 from rlkit.run.documents import from_document, parse_object, to_document
 
@@ -48,11 +48,7 @@ def run_jobs(
                     failures.append(f"{keys[todo[index]]}: {outcome.error}")
                     continue
                 rows.append(outcome.value)
-                lines = (
-                    json.dumps(to_document(row, "a row"), separators=(",", ":")) for row in rows
-                )
-                with disk.disk_errors(f"write {path}"), disk.replacing(path) as draft:
-                    draft.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+                replace_lines(path, rows, "a row")
     if failures:
         lead = f"{len(failures)} of {len(todo)} runs failed. The others are in {path}."
         raise TrainingError("\n".join([lead, *failures]))

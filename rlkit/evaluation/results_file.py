@@ -1,6 +1,7 @@
 """results.jsonl: a line that names the format, then a line for each run."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -34,10 +35,15 @@ def write_results(results: Results, path: disk.PathLike) -> Path:
     head = {"format": FORMAT, "format_version": FORMAT_VERSION, "package_version": __version__}
     rows = [head | {"title": results.title, "notes": results.notes}]
     rows += [{k: v for k, v in asdict(run).items() if v not in (None, {})} for run in results]
-    lines = (json.dumps(to_document(row, "results"), separators=(",", ":")) for row in rows)
+    replace_lines(file, rows, "results")
+    return file
+
+
+def replace_lines(file: Path, rows: Iterable[Any], what: str) -> None:
+    """As JSON Lines. `what` names a row that JSON cannot hold."""
+    lines = (json.dumps(to_document(row, what), separators=(",", ":")) for row in rows)
     with disk.disk_errors(f"write {file}"), disk.replacing(file) as draft:
         draft.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
-    return file
 
 
 def read_results(path: disk.PathLike) -> Results:

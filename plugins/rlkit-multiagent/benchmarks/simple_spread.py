@@ -2,20 +2,18 @@
 
     python benchmarks/simple_spread.py
 
-All play the same episodes. Each result is added to results.json as it comes, and is not run again.
+All play the same episodes. Finished runs are kept in simple_spread.jsonl and not run again.
 """
 
-import json
 import statistics
 import time
-from collections.abc import Callable
 from contextlib import closing
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from rlkit.benchmark import run_jobs
 from rlkit.env import EnvSource
 from rlkit.hub import recipe
 from rlkit.rollout import Evaluation, evaluate
@@ -23,7 +21,7 @@ from rlkit.rollout import Evaluation, evaluate
 ENV = "pettingzoo/mpe2/simple_spread_v4"
 AGENTS, MOVES = 3, 5  # move 0 is to do nothing
 SEEDS, EPISODES, EPISODE_SEED = (1, 2, 3), 100, 1000
-RESULTS = Path(__file__).with_name("results.json")
+RESULTS = Path(__file__).with_suffix(".jsonl")
 
 
 def fixed(moves: int) -> dict[str, Any]:
@@ -49,24 +47,20 @@ def summary(result: Evaluation) -> dict[str, Any]:
     return {"returns": result.returns.round(2).tolist()}
 
 
+def measure(name: str, seed: int | None) -> dict[str, Any]:
+    return fixed(MOVES if name == "random" else 1) if seed is None else trained(name, seed)
+
+
 def main() -> None:
-    runs: dict[str, Callable[[], dict[str, Any]]] = {
-        "random": partial(fixed, MOVES),
-        "still": partial(fixed, 1),
-    }
-    runs |= {f"{a} {s}": partial(trained, a, s) for a in ("mappo", "ippo") for s in SEEDS}
-    results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
-    for name, run in runs.items():
-        if name not in results:
-            results[name] = run()
-            lines = (f"{json.dumps(key)}: {json.dumps(value)}" for key, value in results.items())
-            RESULTS.write_text("{\n" + ",\n".join(lines) + "\n}\n")
-        returns = results[name]["returns"]
-        gains = np.subtract(returns, results["random"]["returns"])
+    jobs: list[dict[str, Any]] = [{"name": name, "seed": None} for name in ("random", "still")]
+    jobs += [{"name": name, "seed": seed} for name in ("mappo", "ippo") for seed in SEEDS]
+    rows = run_jobs(measure, jobs, RESULTS, jobs=1)
+    for row in rows:
+        name, returns = f"{row['name']} {row['seed'] or ''}", row["returns"]
+        gains = np.subtract(returns, rows[0]["returns"])
         print(
             f"{name:8} return {statistics.fmean(returns):6.1f}, over random {gains.mean():5.1f} "
             f"± {gains.std(ddof=1) / EPISODES**0.5:.1f}, better in {(gains > 0).mean():.0%}",
-            flush=True,
         )
 
 

@@ -1,6 +1,6 @@
 """BC, TD3+BC and IQL on Pendulum data of mixed quality. Run it again to finish a stopped run.
 
-It records the data under "rlkit-benchmark/" in Minari's folder, and adds to pendulum.json.
+It records the data under "rlkit-benchmark/" in Minari's folder, and adds to pendulum.jsonl.
 """
 
 import json
@@ -11,11 +11,13 @@ import minari
 import torch
 from rlkit_offline import record
 
+from rlkit.benchmark import run_jobs
 from rlkit.hub import recipe
 
 ENV, SEEDS, EPISODES, ONLINE_STEPS = "Pendulum-v1", (1, 2, 3), 100, 5_000
 SAC, RANDOM, MIXED = (f"rlkit-benchmark/pendulum-{name}-v0" for name in ("sac", "random", "mixed"))
-RESULTS = Path(__file__).with_suffix(".json")
+RESULTS = Path(__file__).with_suffix(".jsonl")
+DATA = {"data": MIXED, "random half": RANDOM}
 #: Each row's agent, its changes to the recipe, and whether it then goes online.
 ROWS = {
     "BC": ("bc", {}, False),
@@ -26,7 +28,7 @@ ROWS = {
 }
 
 
-def mixed_data() -> minari.MinariDataset:
+def record_data() -> None:
     """The first 50 episodes of a SAC agent's training, and 50 of random actions."""
     have = minari.list_local_datasets()
     if SAC not in have:
@@ -36,10 +38,13 @@ def mixed_data() -> minari.MinariDataset:
         record("random", RANDOM, 50, env=ENV)
     if MIXED not in have:
         minari.combine_datasets([minari.load_dataset(name) for name in (SAC, RANDOM)], MIXED)
-    data = minari.load_dataset(MIXED)
-    if len(data) != 100:
+    if len(minari.load_dataset(MIXED)) != 100:
         raise SystemExit(f"Recording was cut short. Run: minari delete {SAC} {MIXED}")
-    return data
+
+
+def measure_data(row: str) -> dict[str, float]:
+    data = minari.load_dataset(DATA[row])
+    return {"mean_return": round(fmean(float(episode.rewards.sum()) for episode in data), 1)}
 
 
 def measure(row: str, seed: int) -> dict[str, float]:
@@ -56,16 +61,11 @@ def measure(row: str, seed: int) -> dict[str, float]:
 
 def main() -> None:
     torch.set_num_threads(1)
-    results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
-    for name, data in (("data", mixed_data()), ("random half", minari.load_dataset(RANDOM))):
-        results[name] = round(fmean(float(episode.rewards.sum()) for episode in data), 1)
-        print(name, results[name])
-    for row in ROWS:
-        for seed in SEEDS:
-            if str(seed) not in results.setdefault(row, {}):
-                results[row][str(seed)] = measure(row, seed)
-                RESULTS.write_text(json.dumps(results, indent=1) + "\n")
-        print(row, results[row], flush=True)
+    record_data()
+    data = run_jobs(measure_data, [{"row": row} for row in DATA], RESULTS, jobs=1)
+    jobs = [{"row": row, "seed": seed} for row in ROWS for seed in SEEDS]
+    for found in (*data, *run_jobs(measure, jobs, RESULTS, jobs=1)):
+        print(json.dumps(found))
 
 
 if __name__ == "__main__":

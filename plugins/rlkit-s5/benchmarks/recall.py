@@ -10,10 +10,10 @@ import time
 from pathlib import Path
 from typing import Any
 
-import torch
 from rlkit_s5 import Recall
 
 import rlkit
+from rlkit.benchmark import run_jobs
 from rlkit.plugin.specs import make_module
 
 SEEDS, EPISODES = (1, 2, 3), 200
@@ -32,22 +32,22 @@ def success_rate(policy: Any) -> float:
     return right / EPISODES
 
 
-def measure(agent_name: str, planner: str, seed: int) -> dict[str, float]:
+def measure(agent: str, planner: str, seed: int) -> dict[str, float]:
     changes = {
         "s5": {},
         "recurrent": {"planner": make_module("planner", {"name": "recurrent", "span": 32})},
         "latent": {"planner": "latent"},
         "none": {"planner": None},
     }
-    recipe = rlkit.hub.recipe(agent_name, "recall")
-    with recipe.build(seed=seed, **changes[planner]) as agent:
+    recipe = rlkit.hub.recipe(agent, "recall")
+    with recipe.build(seed=seed, **changes[planner]) as learner:
         start = time.process_time()
-        agent.train(recipe.steps, progress=False)
-        found = {"steps": agent.steps, "cpu_seconds": round(time.process_time() - start, 1)}
-        found["success"] = success_rate(agent)
+        learner.train(recipe.steps, progress=False)
+        found = {"steps": learner.steps, "cpu_seconds": round(time.process_time() - start, 1)}
+        found["success"] = success_rate(learner)
         if planner == "s5":
             with tempfile.TemporaryDirectory() as folder:
-                file = agent.export(Path(folder, "policy.onnx"))
+                file = learner.export(Path(folder, "policy.onnx"))
                 found["onnx_success"] = success_rate(rlkit.deploy.load(file))
     return found
 
@@ -55,18 +55,9 @@ def measure(agent_name: str, planner: str, seed: int) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--results", type=Path, default=Path(__file__).with_suffix(".jsonl"))
-    results = parser.parse_args().results
-    torch.set_num_threads(1)
-    results.touch()
-    done = [json.loads(line) for line in results.read_text().splitlines()]
-    for agent, planner in RUNS:
-        for seed in SEEDS:
-            run = {"agent": agent, "planner": planner, "seed": seed}
-            if not any(run.items() <= row.items() for row in done):
-                line = json.dumps(run | measure(agent, planner, seed))
-                with results.open("a") as file:
-                    print(line, file=file)
-                print(line, flush=True)
+    jobs = [{"agent": a, "planner": p, "seed": seed} for a, p in RUNS for seed in SEEDS]
+    for row in run_jobs(measure, jobs, parser.parse_args().results, jobs=1):
+        print(json.dumps(row))
 
 
 if __name__ == "__main__":
