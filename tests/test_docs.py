@@ -1,13 +1,29 @@
-"""The manual's links lead somewhere, and its example of an algorithm runs."""
+"""The manual's links and versions are right, and its example of an algorithm runs."""
 
 import re
 import runpy
-from pathlib import Path
+from importlib import import_module
 
 import pytest
 
-ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+from tests.manual.blocks import PAGES, ROOT
+
+#: The module that defines the version of each row in docs/formats.md.
+FORMATS = {
+    "Checkpoint": "run.manifest",
+    "Replay": "xploit.storage.ring_replay",
+    "Cold segment": "xploit.storage.segment",
+    "Run folder": "run.folder",
+    "Run's error": "run.error_file",
+    "Exported policy": "deploy.signature",
+    "Benchmark": "benchmark.folder",
+    "Results": "evaluation.results_file",
+    "Report's ledger": "report.folder",
+    "Diagnosis": "doctor.findings",
+    "Answer": "copilot.answer",
+    "Cache of options": "copilot.options",
+    "Plugin API": "plugin.hookspecs",
+}
 
 
 def anchors(page):
@@ -22,6 +38,29 @@ def test_every_link_has_its_target(page):
         target = page.parent / path if path else page
         assert target.exists(), link
         assert not anchor or anchor in anchors(target), link
+
+
+def test_the_readme_links_to_every_page():
+    linked = set(re.findall(r"\]\(docs/(\w+\.md)", (ROOT / "README.md").read_text()))
+    assert linked == {page.name for page in (ROOT / "docs").glob("*.md")}
+
+
+def test_every_format_is_listed_with_its_version():
+    page = (ROOT / "docs" / "formats.md").read_text()
+    listed = dict(re.findall(r"^\| ([^|]+) \|[^|]+\| (\d+) \|", page, re.MULTILINE))
+    assert listed.keys() == FORMATS.keys()
+    for name, module in FORMATS.items():
+        values = vars(import_module(f"rlkit.{module}"))
+        constants = (
+            values.get(k) for k in ("FORMAT_VERSION", "API_VERSION", "_VERSION", "_FORMAT")
+        )
+        assert int(listed[name]) == next(filter(None, constants)), name
+    versioned = {
+        ".".join(file.relative_to(ROOT / "rlkit").with_suffix("").parts)
+        for file in (ROOT / "rlkit").rglob("*.py")
+        if re.search(r"^[\w, ]*FORMAT_VERSION = ", file.read_text(), re.MULTILINE)
+    }
+    assert versioned <= set(FORMATS.values())
 
 
 @pytest.mark.parametrize("planner", [None, "latent"])
