@@ -1,6 +1,7 @@
 """Takes the ids that this process has registered with Gymnasium to another process."""
 
 import pickle
+import sys
 import warnings
 from contextlib import suppress
 from dataclasses import replace
@@ -11,6 +12,11 @@ import cloudpickle
 import gymnasium as gym
 
 from rlkit.env.makers import portable
+
+# In a process that multiprocessing has spawned, the user's script has this name in place of
+# `__main__`. Workers cannot import it, so what it defines must travel whole.
+if getattr(_script := sys.modules.get("__mp_main__"), "__name__", None) == "__mp_main__":
+    cloudpickle.register_pickle_by_value(_script)
 
 
 def packed_ids() -> list[tuple[bytes, bytes | None]]:

@@ -155,6 +155,39 @@ def test_an_unguarded_scripts_workers_survive_ctrl_c_but_not_its_death(tmp_path)
         assert script.communicate(timeout=60)[0] == b""  # the pipe ends when the worker does
 
 
+SPAWNING = """
+import multiprocessing
+import gymnasium as gym, numpy as np
+
+class Local(gym.Env):
+    observation_space, action_space = gym.spaces.Discrete(2), gym.spaces.Discrete(2)
+    def reset(self, *, seed=None, options=None):
+        return 0, {}
+    def step(self, action):
+        return 0, 7.0, False, False, {}
+
+def make():
+    return gym.make("Local-v0")
+
+def collect():
+    from rlkit.env import EnvSource
+    from rlkit.rollout import Collector
+    gym.register("Local-v0", f"{__name__}:Local")
+    collector = Collector(EnvSource(make), seed=0, num_workers=1)
+    print(collector.collect(lambda *_: ([np.array([0])], {})).reward[0])
+    collector.close()
+
+if __name__ == "__main__":
+    multiprocessing.get_context("spawn").Process(target=collect).start()
+"""
+
+
+def test_a_scripts_env_reaches_workers_from_a_process_that_multiprocessing_spawned(tmp_path):
+    (tmp_path / "train.py").write_text(SPAWNING)
+    done = subprocess.run([sys.executable, tmp_path / "train.py"], capture_output=True, text=True)
+    assert done.stdout == "7.0\n", done.stderr
+
+
 def test_an_env_that_cannot_be_sent_is_refused():
     lock = threading.Lock()
     with pytest.raises(ConfigError, match="cannot be sent to a worker"):
