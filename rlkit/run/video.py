@@ -1,5 +1,6 @@
 """Writes frames to a video file as they come."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +13,7 @@ import numpy as np
 from rlkit.common.errors import ConfigError, require
 
 SCRATCH = ".video-"  # starts the name of the folder that holds a video until it is whole
+_BLOCK = 2**16  # bytes; more than a disk leaves spare at the end of a file
 # A palette for each frame lets ffmpeg stream a GIF, where Pillow would hold every frame in memory.
 _PALETTE = "split[a][b];[a]palettegen=stats_mode=single[p];[b][p]paletteuse=new=1"
 # The block size is what sides are stretched to a multiple of. imageio's default is 16.
@@ -53,7 +55,16 @@ def writing_video(path: Path, fps: float) -> Iterator[Callable[[np.ndarray], Non
             with _write_errors(path):
                 writer.close()
         with _write_errors(path):
+            _check_room(draft)
             draft.replace(path)
+
+
+def _check_room(draft: Path) -> None:
+    """imageio does not tell if ffmpeg fails at the end, but a file that was cut off cannot grow."""
+    size = draft.stat().st_size
+    with draft.open("ab") as file:
+        file.write(bytes(_BLOCK))
+    os.truncate(draft, size)
 
 
 @contextmanager

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import gymnasium as gym
 import pytest
 import torch
@@ -57,3 +60,21 @@ def test_an_env_that_cannot_render_is_refused_before_any_step(tmp_path, envs, wh
         agent.train(8)
     assert agent.steps == 0
     assert agent.set(logger=None).train(8)["steps"] == 8
+
+
+CUT_OFF = """
+import resource, sys
+from pathlib import Path
+import numpy as np
+from rlkit.run.video import writing_video
+
+resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+with writing_video(Path(sys.argv[1]), 30) as add:
+    add(np.random.default_rng(0).integers(256, size=(64, 64, 3), dtype=np.uint8))
+"""
+
+
+def test_a_video_that_the_disk_cut_off_is_an_error_and_is_not_kept(tmp_path):
+    command = [sys.executable, "-B", "-c", CUT_OFF, tmp_path / "a.mp4"]
+    assert b"free space" in subprocess.run(command, capture_output=True).stderr
+    assert not list(tmp_path.iterdir())
