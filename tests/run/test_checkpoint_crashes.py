@@ -1,5 +1,6 @@
 """Kills, full disks and races: the folder always holds one whole checkpoint."""
 
+import hashlib
 import itertools
 import resource
 import signal
@@ -11,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from rlkit.run import checkpoint
+from rlkit.run import attachments, checkpoint
 from rlkit.run.checkpoint import read_checkpoint, write_checkpoint
 from rlkit.run.disk import names_in
 
@@ -106,6 +107,28 @@ def test_a_full_disk_leaves_the_previous_checkpoint(tmp_path):
     before = set(names_in(path))
     assert "disk is full" in save_on_a_full_disk(path)
     assert (version_at(path), set(names_in(path))) == (0, before)
+
+
+def test_what_a_killed_save_left_is_removed_before_the_next_needs_room(tmp_path):
+    path = tmp_path / "saved"
+    save(path, 0)
+    before = set(names_in(path))
+    assert run_killed_save(path, 5) == -signal.SIGKILL  # after two parts, a link and its rename
+    assert sum(name.startswith("file-") for name in names_in(path)) == 2
+    assert "disk is full" in save_on_a_full_disk(path)
+    assert (version_at(path), set(names_in(path))) == (0, before)
+
+
+def test_the_digests_of_files_that_are_gone_are_forgotten(tmp_path):
+    digests, kept = attachments._Digests(), tmp_path / "kept"
+    kept.write_text("kept")
+    digests.of(kept)
+    for number in range(4 * attachments._FEW):
+        (file := tmp_path / str(number)).write_text(str(number))
+        assert digests.of(file) == hashlib.sha256(file.read_bytes()).hexdigest()
+        file.unlink()
+    assert kept in digests._known
+    assert len(digests._known) <= attachments._FEW + 2
 
 
 def test_a_failed_first_save_leaves_nothing(tmp_path):

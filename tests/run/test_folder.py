@@ -207,6 +207,18 @@ def test_a_full_disk_leaves_only_whole_rows(path):
     assert (path / "metrics.jsonl").stat().st_size == 100 // row * row
 
 
+def test_dropping_stale_rows_needs_no_room_unless_other_lines_follow_them(path):
+    train(RunFolder.create(path), 0, 2).log({"steps": 3})
+    file = path / "metrics.jsonl"
+    inode = file.stat().st_ino
+    train(reopen(path), 2, 3).log({"steps": 4})
+    assert (logged(path), file.stat().st_ino) == ([1, 2, 3, 4], inode)
+    with file.open("a") as stream:
+        stream.write('{"note": "mine"}\n')
+    train(reopen(path), 3, 3)
+    assert read_metrics(path)[2:] == [{"steps": 3}, {"note": "mine"}]
+
+
 def test_archiving_keeps_each_earlier_run_whole(path):
     folder = RunFolder.create(path)
     for number in (1, 2):
