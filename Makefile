@@ -20,6 +20,7 @@ export HF_HUB_DISABLE_TELEMETRY := 1
 .PHONY: demo test test-plugins test-matrix test-runner test-extras test-robosuite test-cluster
 .PHONY: lint format wheel-smoke setup clean
 .PHONY: bench learning scores exploration echorl asynchronous deployment engine language
+.PHONY: soak kills
 
 demo: setup
 	$(BIN)/python docs/examples/demo.py runs/demo
@@ -93,6 +94,14 @@ echorl: .venv/.bench
 
 asynchronous: setup
 	$(BIN)/python hub/benchmarks/asynchronous.py --results runs/asynchronous-$(COMMIT).jsonl
+
+soak: setup
+	$(BIN)/python hub/benchmarks/soak.py dqn --leak --minutes 8 --results runs/soak-$(COMMIT).jsonl
+	$(BIN)/python hub/benchmarks/soak.py --results runs/soak-$(COMMIT).jsonl
+
+# Needs Linux, and `unshare --mount` for the disk that it fills.
+kills: setup
+	$(BIN)/python hub/benchmarks/kills.py --results runs/kills-$(COMMIT).jsonl
 
 engine: setup
 	$(BIN)/python hub/benchmarks/engine.py
