@@ -18,6 +18,8 @@ class RunningMoments:
 
     def update(self, rows: np.ndarray) -> None:
         rows = np.asarray(rows, np.float64)
+        if not len(rows):
+            return
         mean, var = (rows[0], 0.0) if len(rows) == 1 else (rows.mean(0), rows.var(0))
         self.count += len(rows)
         share, shift = len(rows) / self.count, mean - self.mean

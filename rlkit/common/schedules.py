@@ -9,7 +9,7 @@ from typing import Any
 
 from rlkit.common.errors import ConfigError, suggest
 
-__all__ = ["Cosine", "Exponential", "Linear", "Schedule"]
+__all__ = ["Schedule"]
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Schedule:
 
     def __post_init__(self) -> None:
         values = (self.start, self.end, self.steps)
-        if not all(isinstance(v, numbers.Real) and math.isfinite(v) for v in values):
+        if not all(map(_is_finite, values)):
             raise ConfigError(f"{self} needs finite numbers.")
         if self.steps < 1 or self.steps != int(self.steps):
             raise ConfigError(f"{self} needs a whole number of steps, at least 1.")
@@ -95,5 +95,11 @@ def parse_schedule(given: str | Mapping[str, Any]) -> Schedule | None:
         return None
     name = str(name).lower()
     if name not in _SCHEDULES:
-        raise ConfigError(f"There is no schedule {name!r}. {suggest(name, _SCHEDULES)}")
+        raise ConfigError(f"There is no schedule {name!r:.80}. {suggest(name, _SCHEDULES)}")
     return _SCHEDULES[name](*values)
+
+
+def _is_finite(value: object) -> bool:
+    if isinstance(value, int):  # which may be too large to convert
+        return abs(value) < 1e308
+    return isinstance(value, numbers.Real) and math.isfinite(value)

@@ -84,6 +84,19 @@ def test_moments_do_not_depend_on_how_rows_are_batched():
     np.testing.assert_allclose([moments.mean, moments.var], [rows.mean(0), rows.var(0)], rtol=1e-10)
 
 
+def test_an_empty_batch_leaves_moments_as_they_were():
+    moments = RunningMoments((2,))
+    for rows in (np.zeros((0, 2)), np.array([[0, 1], [2, 5]]), np.zeros((0, 2))):
+        moments.update(rows)
+    assert (moments.count, moments.mean.tolist(), moments.var.tolist()) == (2, [1, 3], [1, 4])
+
+
+@pytest.mark.parametrize("value", [10**400, float("nan"), float("-inf")])
+def test_a_schedule_refuses_a_number_that_no_float_holds(value):
+    with pytest.raises(ConfigError, match="needs finite numbers"):
+        Linear(1, 0, steps=value)
+
+
 def test_moments_stay_finite_at_a_huge_count():
     moments = RunningMoments()
     moments.load_state_dict({"count": 10**12, "mean": 5.0, "var": 4.0})
