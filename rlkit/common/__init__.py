@@ -1,1 +1,1 @@
-"""What every layer shares. Only `network` and `batch` import torch."""
+"""What every layer shares. Only `batch`, `network` and `transfers` import torch."""

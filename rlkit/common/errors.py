@@ -2,6 +2,7 @@
 
 import difflib
 import importlib
+import re
 from collections.abc import Iterable
 from types import ModuleType
 
@@ -19,13 +20,16 @@ __all__ = [
     "SpaceError",
     "StorageError",
     "TrainingError",
-    "require",
     "suggest",
 ]
 
 
 class RlkitError(Exception):
     """Base of every error that rlkit raises on purpose."""
+
+    def __str__(self) -> str:
+        """A message quotes what it was given, which may be a whole file without a space."""
+        return re.sub(r"\S{1000,}", lambda word: f"{word[0][:80]}...", super().__str__())
 
 
 class ConfigError(RlkitError, ValueError):

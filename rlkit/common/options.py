@@ -25,7 +25,6 @@ __all__ = [
     "Scheduled",
     "ScheduledFraction",
     "Widths",
-    "check_options",
     "check_value",
 ]
 
@@ -70,7 +69,8 @@ def check_value(name: str, value: Any, annotation: Any) -> Any:
     try:
         return _convert(value, annotation)
     except _MismatchError:
-        raise ConfigError(f"{name} must be {_wanted(annotation)}, but got {value!r}.") from None
+        wanted = _wanted(annotation)
+        raise ConfigError(f"{name} must be {wanted}, but got {value!r:.200}.") from None
 
 
 def check_options(owner: str, init: Callable[..., Any], given: Mapping[str, Any]) -> dict[str, Any]:
@@ -78,7 +78,7 @@ def check_options(owner: str, init: Callable[..., Any], given: Mapping[str, Any]
     known, open_ended = declared_options(init)
     for name in given:
         if name not in known and not open_ended:
-            raise ConfigError(f"{owner} has no option {name!r}. {suggest(name, known)}")
+            raise ConfigError(f"{owner} has no option {name!r:.80}. {suggest(name, known)}")
     return {
         name: check_value(f"{owner}'s {name}", value, known.get(name, Any))
         for name, value in given.items()

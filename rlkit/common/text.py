@@ -13,6 +13,8 @@ from gymnasium import spaces
 from rlkit.common.errors import SpaceError
 from rlkit.common.leaf import Leaf, Path, leaf_of
 
+__all__ = ["Sentence"]
+
 WORD_IDS = 2**15  # 0 is padding
 TEXT_FEATURES = 128  # the width in which an encoder gets a text
 _MOST_WORDS = 256

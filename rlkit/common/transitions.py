@@ -38,7 +38,7 @@ class Transitions:
         return _combine([self], lambda arrays: arrays[0][rows])
 
     @staticmethod
-    def concatenate(parts: Sequence["Transitions", "successors"]) -> "Transitions":
+    def concatenate(parts: Sequence["Transitions"]) -> "Transitions":
         return _combine(parts, np.concatenate)
 
     def state_dict(self) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from rlkit.env.bullet import make_bullet_env
 from rlkit.env.dmc import make_dmc_env
 from rlkit.env.envpool import make_envpool_env
 from rlkit.env.masks import MaskFromMethod
-from rlkit.env.minigrid import make_minigrid_env
+from rlkit.env.minigrid import MiniGridAdapter, make_minigrid_env
 from rlkit.env.procgen import make_procgen_env
 from rlkit.env.robosuite import make_robosuite_env
 from rlkit.env.source import EnvSource
@@ -15,6 +15,7 @@ from rlkit.env.suite import SuiteEnvs
 __all__ = [
     "EnvSource",
     "MaskFromMethod",
+    "MiniGridAdapter",
     "SuiteEnvs",
     "make_atari_env",
     "make_bullet_env",

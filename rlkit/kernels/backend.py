@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 from rlkit.common.errors import RlkitWarning
 
 if TYPE_CHECKING:
-    import rlkit_native as native
+    import rlkit_native
 
-__all__ = ["kernels_available", "native", "references", "why_not_native"]
+    native = rlkit_native  # for type checkers, which would not let other modules import an alias
 
 _absent: str | None = None
 try:

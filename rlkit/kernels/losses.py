@@ -8,18 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlkit.kernels.autograd import (
-    Gradients,
-    attach,
-    runs_natively,
-    scaled,
-)
+from rlkit.kernels.autograd import Gradients, attach, runs_natively, scaled
 from rlkit.kernels.backend import native
 from rlkit.kernels.distributions import best_allowed
 from rlkit.kernels.inputs import KernelError, insist
 from rlkit.kernels.share import SHARE, batch_mean
 
-__all__ = ["policy_gradient_loss", "ppo_loss", "q_target", "td_loss", "value_loss"]
+__all__ = ["policy_gradient_loss", "ppo_loss", "q_target", "standardized", "td_loss", "value_loss"]
 
 
 class PpoStats(NamedTuple):
@@ -74,7 +69,7 @@ def ppo_loss(
 
         if shared and policy_weight is not None:
             part = float((policy_weight.mean() / batch_mean(policy_weight)).nan_to_num(0))
-            figures = *figures[:3], *(part * figure for figure in figures[3:])
+            figures = *figures[:3], part * figures[3], part * figures[4]
         return attach((result,), pullback, log_prob, entropy, value)[0], PpoStats(*figures)
     advantage, log_ratio = advantage.detach(), log_prob - old_log_prob.detach()
     if policy_weight is not None:

@@ -1,1 +1,1 @@
-"""Modules that exploit experience: encoders, policies and storages."""
+"""Modules that exploit experience: encoders, planners, policies, storages and schedulers."""

@@ -1,1 +1,1 @@
-"""Modules that explore: action distributions."""
+"""Modules that explore: action distributions, augmentations and intrinsic rewards."""

@@ -14,8 +14,6 @@ from rlkit.common.errors import ConfigError, require, suggest
 if TYPE_CHECKING:
     from onnx import ModelProto
 
-__all__ = ["Precision", "narrow"]
-
 Precision = Literal["fp32", "fp16", "int8"]
 
 

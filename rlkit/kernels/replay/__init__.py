@@ -1,90 +1,19 @@
-"""Replay's kernels: a ring of rows, a sum tree, a screen for input, and what tiers need."""
+"""Replay's kernels: a ring of rows, a sum tree, a screen for input, and what tiers need.
 
-import importlib.util
-import os
-from collections.abc import Sequence
-from functools import cache
-from typing import cast
+These names are for rlkit's storages. None is public, so there is no list of exports.
+"""
 
-from rlkit.kernels.backend import native, why_not_native
-from rlkit.kernels.replay.cold_files import ColdFiles
-from rlkit.kernels.replay.layout import Column, Layout
-from rlkit.kernels.replay.ring import Ring
-from rlkit.kernels.replay.screen import Rule, Screen
-from rlkit.kernels.replay.snapshot import (
-    SAVED_LINK,
-    Piece,
-    load_masses,
-    load_ring,
-    save_masses,
-    save_ring,
-    saved_range,
-)
-from rlkit.kernels.replay.sum_tree import SumTree
-from rlkit.kernels.replay.tiers import Moments, mix, standardise, surprise
-
-__all__ = [
-    "SAVED_LINK",
-    "ColdFiles",
-    "Column",
-    "Layout",
-    "Moments",
-    "Piece",
-    "ReplayKernels",
-    "Ring",
-    "Rule",
-    "Screen",
-    "SumTree",
-    "load_masses",
-    "load_ring",
-    "save_masses",
-    "save_ring",
-    "saved_range",
-]
-
-
-class ReplayKernels:
-    """Makes the C++ objects if they are in use when this is made, or else their references."""
-
-    def __init__(self) -> None:
-        self.why_not_native = why_not_native()
-        self.mix, self.standardise, self.surprise = mix, standardise, surprise
-        if not self.why_not_native:
-            self.mix = native.replay.mix  # type: ignore[assignment]
-            self.standardise, self.surprise = native.replay.standardise, native.replay.surprise
-
-    @property
-    def why_no_native_files(self) -> str | None:
-        if self.why_not_native or _load_zstd():
-            return self.why_not_native
-        return "no shared Zstandard library could be loaded"
-
-    def cold_files(self, layout: Layout, segment_rows: int) -> ColdFiles:
-        if self.why_no_native_files:
-            return ColdFiles(layout, segment_rows)
-        files = native.replay.ColdFiles(layout.obs, layout.before, layout.after, segment_rows)
-        return cast(ColdFiles, files)
-
-    def ring(self, layout: Layout, capacity: int, resident: int) -> Ring:
-        if self.why_not_native:
-            return Ring(layout, capacity, resident)
-        ring = native.replay.Ring(layout.obs, layout.before, layout.after, capacity, resident)
-        return cast(Ring, ring)
-
-    def sum_tree(self, capacity: int, start: int = 0) -> SumTree:
-        if self.why_not_native:
-            return SumTree(capacity, start)
-        return cast(SumTree, native.replay.SumTree(capacity, start))
-
-    def screen(self, rules: Sequence[Rule]) -> Screen:
-        return Screen(rules) if self.why_not_native else cast(Screen, native.replay.Screen(rules))
-
-
-@cache
-def _load_zstd() -> bool:
-    """Gives the C++ the system's libzstd, or else the copy inside the zstandard package."""
-    if not hasattr(native.replay, "load_zstd"):  # it is built only on POSIX systems
-        return False
-    bundled = importlib.util.find_spec("zstandard._cffi")
-    names = ["libzstd.so.1", "libzstd.1.dylib", bundled and bundled.origin]
-    return any(native.replay.load_zstd(os.fsencode(name)) for name in names if name)
+from rlkit.kernels.replay.choice import ReplayKernels as ReplayKernels
+from rlkit.kernels.replay.layout import Column as Column
+from rlkit.kernels.replay.layout import Layout as Layout
+from rlkit.kernels.replay.ring import Ring as Ring
+from rlkit.kernels.replay.screen import Rule as Rule
+from rlkit.kernels.replay.snapshot import SAVED_LINK as SAVED_LINK
+from rlkit.kernels.replay.snapshot import Piece as Piece
+from rlkit.kernels.replay.snapshot import load_masses as load_masses
+from rlkit.kernels.replay.snapshot import load_ring as load_ring
+from rlkit.kernels.replay.snapshot import save_masses as save_masses
+from rlkit.kernels.replay.snapshot import save_ring as save_ring
+from rlkit.kernels.replay.snapshot import saved_range as saved_range
+from rlkit.kernels.replay.sum_tree import SumTree as SumTree
+from rlkit.kernels.replay.tiers import Moments as Moments

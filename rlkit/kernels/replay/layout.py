@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-MAX_CAPACITY = 2**31 - 1  # links are 32-bit distances
 MAX_ENVS = 2**20
 _PIECE_BYTES = 2**24
 

@@ -1,6 +1,7 @@
 """Encoders: from an observation to a vector of features."""
 
 from rlkit.xploit.encoder.base import Encoder, TorchEncoder
+from rlkit.xploit.encoder.cnn import CnnEncoder
 from rlkit.xploit.encoder.combined import CombinedEncoder, default_encoder, learned_encoder
 from rlkit.xploit.encoder.espeholt_residual import EspeholtResidualEncoder
 from rlkit.xploit.encoder.minigrid import MiniGridEncoder
@@ -10,6 +11,7 @@ from rlkit.xploit.encoder.tassa_cnn import TassaCnnEncoder
 from rlkit.xploit.encoder.vector import IdentityEncoder, MlpEncoder
 
 __all__ = [
+    "CnnEncoder",
     "CombinedEncoder",
     "Encoder",
     "EspeholtResidualEncoder",
