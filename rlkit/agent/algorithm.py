@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -13,9 +13,11 @@ from torch import Tensor, nn
 from rlkit.agent.acting import Acting
 from rlkit.agent.assembly import Assembly
 from rlkit.agent.curiosity import Curiosity
+from rlkit.agent.definition import calling_super, read_slots
 from rlkit.agent.envs import Envs
 from rlkit.agent.meter import Meter
 from rlkit.agent.modes import Modes
+from rlkit.agent.optimizers import GRACE, check_stepping
 from rlkit.agent.options import AgentOptions
 from rlkit.agent.prior import Prior
 from rlkit.agent.slot import Slot
@@ -66,7 +68,8 @@ class Algorithm:
 
     Options: type[AgentOptions] = AgentOptions
     options: AgentOptions
-    slots: ClassVar[dict[str, Slot]] = {
+    #: What each slot takes. In a subclass, a module's name in place of a Slot sets the default.
+    slots: ClassVar[dict[str, Any]] = {
         "encoder": Slot(Encoder, lambda context: default_encoder(context.obs)),
         "planner": Slot(Planner, optional=True),
         "scheduler": Slot(Scheduler, optional=True),
@@ -113,6 +116,14 @@ class Algorithm:
     _scheduler: Scheduler | None
     _torch_state: Tensor
 
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "slots" in vars(cls):
+            inherited = super(cls, cls).slots  # type: ignore[misc]
+            cls.slots = read_slots(cls.__name__, cls.slots, inherited)
+        if "__init__" in vars(cls) and hasattr(super(cls, cls), "train"):
+            cls.__init__ = calling_super(cls.__init__)  # type: ignore[method-assign]
+
     # What an algorithm fills in.
 
     def setup(self) -> None:
@@ -120,7 +131,7 @@ class Algorithm:
 
         Each public attribute that is a torch module or parameter, or has a `state_dict`, is saved.
         """
-        raise NotImplementedError
+        raise self._lacks("setup(self)", "makes its optimiser: self.adam(self.actor)")
 
     def check_options(self) -> None:
         """Refuses options that cannot work together."""
@@ -148,22 +159,27 @@ class Algorithm:
 
     def update(self, batch: Any) -> Any:
         """Takes one gradient step."""
-        raise NotImplementedError
+        raise self._lacks("update(self, batch)", "calls self.optimizer.minimize(loss)")
 
     def estimate_value(self, obs: Tree, mask: Tensor | None) -> Tensor:
         """The critic's value (B,) of raw observations under the current policy."""
-        raise NotImplementedError
+        raise self._lacks("estimate_value(self, obs, mask)", "returns each row's value")
 
     # What an algorithm can use.
 
-    def adam(self, *parts: nn.Module | nn.Parameter, **options: Any) -> Adam:
+    def adam(self, *parts: nn.Module | Iterable[nn.Parameter], **options: Any) -> Adam:
         """An optimiser for `parts`, by default with the agent's options.
 
         The one that trains the planner adds the planner's own loss to each that it minimises.
         """
         options = {"lr": self.options.lr, "max_grad_norm": self.options.max_grad_norm, **options}
         options.setdefault("eps", self.options.adam_eps)
-        optimizer = Adam(parts, clock=self.clock, **options)
+        flat: list[Any] = []
+        for part in parts:
+            flat += [part] if isinstance(part, nn.Module | Tensor) else part
+        if not flat:
+            raise ConfigError("adam() was given nothing to train. Write self.adam(self.actor).")
+        optimizer = Adam(flat, clock=self.clock, **options)
         if self.actor.planner is not None and optimizer.holds(self.actor.planner):
             optimizer.extra_loss = self.actor.trace.take_loss
         return optimizer
@@ -184,6 +200,9 @@ class Algorithm:
         make = self._update_here if self._team is None else self._team.update
         result, plans = make(update, batch)
         self.clock.updates += 1
+        if self.clock.updates <= GRACE:
+            parts = self._learners().values()
+            check_stepping(type(self).__name__, parts, self.clock.updates, result)
         if plans is not None and plans.figures:
             self._stats.add(plans.figures)
         if self._pump:
@@ -199,15 +218,22 @@ class Algorithm:
         """An option's value at this step."""
         return value_at(value, self.clock.steps)
 
-    def record(self, **figures: float) -> None:
+    def record(self, **figures: float | Tensor) -> None:
         """Adds figures to the metrics, which show their means since the last row."""
-        self._stats.add(figures)
+        numbers: dict[str, Any] = figures
+        for name, value in figures.items():
+            if type(value) is not float:
+                numbers[name] = _as_figure(name, value)
+        self._stats.add(numbers)
         if self._meter:
-            self._meter.learner_cost += abs(figures.get("policy_loss", 0.0))
-        if self._scheduler and (loss := figures.get("policy_loss", figures.get("q_loss"))):
+            self._meter.learner_cost += abs(numbers.get("policy_loss", 0.0))
+        if self._scheduler and (loss := numbers.get("policy_loss", numbers.get("q_loss"))):
             self._scheduler.record_update(loss)
 
     # The inside.
+
+    def _lacks(self, method: str, duty: str) -> NotImplementedError:
+        return NotImplementedError(f"{type(self).__name__} needs a method {method} that {duty}.")
 
     def _update_here(self, update: Callable[[Any], Any], batch: Any) -> tuple[Any, Plans | None]:
         trace = self.actor.trace
@@ -327,3 +353,14 @@ class Algorithm:
                 yield
             finally:
                 self._busy, self._torch_state = False, torch.get_rng_state()
+
+
+def _as_figure(name: str, value: Any) -> float:
+    """A tensor would keep its whole graph alive until the next row of metrics."""
+    try:
+        return float(value.item() if isinstance(value, Tensor | np.ndarray) else value)
+    except (RuntimeError, TypeError, ValueError):
+        found = (
+            f"has shape {tuple(value.shape)}" if hasattr(value, "shape") else f"is {value!r:.80}"
+        )
+        raise ConfigError(f"record() takes one number for each name, but {name} {found}.") from None

@@ -16,10 +16,11 @@ from rlkit.agent import finetuning, saving, shipping
 from rlkit.agent.acting import Acting
 from rlkit.agent.algorithm import Algorithm
 from rlkit.agent.assembly import Assembly
+from rlkit.agent.definition import check_class
 from rlkit.agent.description import Description
 from rlkit.agent.devices import better_device, check_speed_ups, choose_device, move
 from rlkit.agent.envs import Envs
-from rlkit.agent.habits import CalledHere, check_assignment
+from rlkit.agent.habits import CalledHere, check_assignment, check_policy_name
 from rlkit.agent.learners.team import Team
 from rlkit.agent.loop import Loop
 from rlkit.agent.meter import metered
@@ -61,6 +62,8 @@ class Agent(Algorithm):
     learn = CalledHere("agent.train(num_train_steps)")
     predict = CalledHere("agent.act(obs)")
     load = CalledHere("rlkit.load(path)")
+    set_env = CalledHere("agent.finetune(env), or rlkit.load(path, env)")
+    num_timesteps = CalledHere("agent.steps", is_call=False)
 
     def __init__(
         self,
@@ -77,6 +80,8 @@ class Agent(Algorithm):
         wrappers: Any = (),
         **options: Any,
     ) -> None:
+        check_class(type(self))
+        check_policy_name(type(self).__name__, env, options)
         modules = {slot: options.pop(slot) for slot in SLOTS if slot in options}
         self.options = parse_options(type(self).__name__, self.Options, options)
         self.seed: int = check_value("seed", seed, Natural)
@@ -154,6 +159,11 @@ class Agent(Algorithm):
         do all networks that do not depend on the swap.
         """
         self._check_idle("set")
+        for name in modules.keys() & vars(self.options).keys():
+            raise ConfigError(
+                f"set() swaps modules, but {name} is an option. Give it when the agent is made, "
+                f"or go on from these networks with finetune({name}=...)."
+            )
         assembly = self._assembly.swap(_with_one_logger(modules, self.logger))
         if choosing.is_a_change(modules.get("logger")):
             choosing.hand_over(self.logger, assembly.modules.get("logger"))
@@ -260,6 +270,13 @@ class Agent(Algorithm):
         `first` marks an episode's first observation, and clears a planner's memory of that row.
         """
         leaves, flags, first, batched = self._acting.accept(obs, mask, first)
+        if mask is None and self.actor.masked:
+            warnings.warn(
+                "This agent was trained with action masks, and without one it may choose an action "
+                "that is forbidden. Pass act(obs, mask=info['action_mask']).",
+                RlkitWarning,
+                stacklevel=2,
+            )
         with self._modes.inference():
             action = self._acting.policy(deterministic)(leaves, flags, first)
         codec = self.actor.action_codec
@@ -470,7 +487,10 @@ class Agent(Algorithm):
 
     def _check_idle(self, call: str) -> None:
         if self._busy:
-            raise ConfigError(f"{call}() cannot run during train(). Call it between train() calls.")
+            raise ConfigError(
+                f"{call}() cannot run during train() or setup(). Call it between train() calls."
+                + " An algorithm chooses its own modules in `slots`." * (call == "set")
+            )
 
 
 def _with_one_logger(modules: dict[str, Any], present: Logger | None) -> dict[str, Any]:

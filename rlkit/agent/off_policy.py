@@ -16,6 +16,7 @@ from rlkit.agent.target import Target
 from rlkit.agent.windows import add_histories, rescore
 from rlkit.common.batch import Batch
 from rlkit.common.codec import Leaves
+from rlkit.common.errors import ConfigError
 from rlkit.common.network import Tensors, to_tensor
 from rlkit.common.options import Count, Natural, Rate
 from rlkit.common.transitions import Transitions
@@ -54,7 +55,7 @@ class OffPolicyAgent(Agent):
         `batch.action` is in policy units, and `batch.reward` on the scale that the critic learns.
         `batch.obs` and `batch.next_obs` are for `actor.features`: a planner makes them histories.
         """
-        raise NotImplementedError
+        return super().update(batch)
 
     def prior_experience(self) -> Iterable[Transitions]:
         """Episodes to start the replay with, as rows of env 0 that are checked and in time order.
@@ -161,4 +162,9 @@ class OffPolicyAgent(Agent):
             batch.reward = batch.reward / self._reward_scale.spread
         error, learned = self.run_update(self.update, batch)
         if self._rescores:
+            if error is None:
+                raise ConfigError(
+                    f"{type(self).__name__}.update returned nothing, but {type(storage).__name__} "
+                    "needs each row's absolute TD error. Return it, with shape (batch,)."
+                )
             rescore(actor, storage, batch.index.numpy(force=True), error, learned)

@@ -60,7 +60,7 @@ class OnPolicyAgent(Agent):
 
     def update(self, batch: Minibatch) -> None:
         """Takes one gradient step."""
-        raise NotImplementedError
+        super().update(batch)
 
     def phases(self) -> list[Phase]:
         """What is done with each rollout, in order."""

@@ -1,9 +1,11 @@
 """The options that every agent has."""
 
+import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, dataclass_transform
+from typing import Annotated, Any, dataclass_transform, get_type_hints
 
+from rlkit.agent.habits import ADVICE, our_name
 from rlkit.common.errors import ConfigError, suggest
 from rlkit.common.options import (
     Count,
@@ -11,6 +13,7 @@ from rlkit.common.options import (
     Natural,
     NonNegative,
     Positive,
+    Range,
     Scheduled,
     Widths,
     check_options,
@@ -19,13 +22,30 @@ from rlkit.common.options import (
 from rlkit.common.slots import FOR_ACTORS, SLOTS
 from rlkit.kernels.mlp import Activation
 
+_Processes = Annotated[int, Range(0, 2**16)]
+
 
 @dataclass_transform(kw_only_default=True, frozen_default=True)
 class _Declared:
-    """Makes each subclass a frozen dataclass, so that an algorithm only lists its fields."""
+    """Makes each subclass a frozen dataclass, so that an algorithm only lists its fields.
+
+    A new default for an inherited option needs no annotation.
+    """
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
+        annotations = inspect.get_annotations(cls)
+        for name, value in list(vars(cls).items()):
+            if name in annotations or name.startswith("_") or hasattr(value, "__get__"):
+                continue
+            inherited = get_type_hints(cls, include_extras=True)
+            if name not in inherited:
+                raise ConfigError(
+                    f"{cls.__name__}.{name} has no type, so it would be no option. Write "
+                    f"{name}: {type(value).__name__} = {value!r:.80}. "
+                    f"{suggest(name, inherited, most=0)}".rstrip()
+                )
+            cls.__annotations__ = annotations = annotations | {name: inherited[name]}
         dataclass(frozen=True, kw_only=True)(cls)
 
 
@@ -41,14 +61,14 @@ class AgentOptions(_Declared):
     adam_eps: Positive = 1e-8
     normalize_obs: bool = False
     normalize_reward: bool = False
-    num_workers: Natural = 0  # processes that step the environments; 0 steps them in this one
+    num_workers: _Processes = 0  # processes that step the environments; 0 steps them in this one
     env_timeout: Positive = 60.0  # seconds that a worker may take over one step
-    num_actors: Natural = 0  # Ray actors that share the environments, and act in them
+    num_actors: _Processes = 0  # Ray actors that share the environments, and act in them
     num_inference_workers: Natural = 0  # that choose the actors' actions, in batches
     inference_device: str = "cpu"  # of the networks that act on Ray
     actor_cpus: NonNegative = 1.0  # that each actor reserves on a cluster
     ray_address: str | None = None  # left out, RAY_ADDRESS or else a Ray of this process's own
-    num_learners: Count = 1  # processes that share each update
+    num_learners: Annotated[int, Range(1, 2**16)] = 1  # processes that share each update
     weight_by_duration: bool = False  # makes up for the steps that slow environments do not take
     cuda_graphs: bool = True  # on CUDA, replays the networks' passes in an update
     log_every: Count = 1_000
@@ -57,41 +77,18 @@ class AgentOptions(_Declared):
     save_every: Count | None = 100_000
 
 
-_ARGUMENTS = ("eval_env", "num_envs", "seed", "device", "tag", "run_dir", "env_kwargs", "wrappers")
-# What Stable-Baselines3, CleanRL and RLLTE call the same things.
-_ELSEWHERE = {
-    "learning_rate": "lr",
-    "discount": "gamma",
-    "log_interval": "log_every",
-    "n_envs": "num_envs",
-    "n_epochs": "num_epochs",
-    "update_epochs": "num_epochs",
-    "clip_coef": "clip_range",
-    "train_freq": "train_every",
-    "target_update_interval": "target_every",
-    "num_init_steps": "learning_starts",
-    "net_arch": "hidden",
-    "hidden_dim": "hidden",
-    "policy_kwargs": "hidden",
-    "buffer_size": "storage",
-    "storage_size": "storage",
-    "tensorboard_log": "run_dir",
-}
+ARGUMENTS = ("eval_env", "num_envs", "seed", "device", "tag", "run_dir", "env_kwargs", "wrappers")
 
 
 def parse_options(owner: str, cls: type, given: Mapping[str, Any]) -> Any:
     """An instance of `cls`, or an error that offers the nearest valid name."""
     declared = declared_options(cls)[0]
-    known = [*declared, *_ARGUMENTS, *SLOTS]
+    known = [*declared, *ARGUMENTS, *SLOTS]
     for name in given:
         if name not in declared:
-            meant = _ELSEWHERE.get(name, name)
-            if name == "n_steps":
-                meant = "num_steps" if "num_steps" in declared else "n_step"
-            hint = suggest(meant, known, most=0) or f"Its options are {', '.join(declared)}."
-            if meant == "storage":
-                hint = "Give the storage its size: storage=UniformReplay(capacity=...)."
-            raise ConfigError(f"{owner} has no option {name!r}. {hint}")
+            hint = ADVICE.get(name) or suggest(our_name(name, declared), known, most=0)
+            hint = hint or f"Its options are {', '.join(declared)}."
+            raise ConfigError(f"{owner} has no option {name!r:.80}. {hint}")
     options = cls(**check_options(owner, cls, given))
     if "num_eval_episodes" in given and not options.eval_every:
         raise ConfigError("num_eval_episodes is for periodic evaluation. Give eval_every too.")

@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from rlkit.agent.archive import Archive
+from rlkit.agent.optimizers import load_state, state_of
 from rlkit.agent.prior import Prior
 from rlkit.common.errors import CheckpointError, RlkitWarning
 from rlkit.common.network import Network, to_tensors
@@ -72,7 +73,7 @@ def state(agent: "Agent", replay: bool = True) -> dict[str, Any]:
         "torch_generator": torch.get_rng_state() if agent._busy else agent._torch_state,
     }
     learners = {
-        name: part.detach() if isinstance(part, nn.Parameter) else dict(part.state_dict())
+        name: part.detach() if isinstance(part, nn.Parameter) else state_of(part)
         for name, part in agent._learners().items()
         if replay or not isinstance(part, Archive)
     }
@@ -109,7 +110,7 @@ def restore(agent: "Agent", saved: Mapping[str, Any]) -> None:
         elif isinstance(part, nn.Module):
             _load_weights(part, saved["learner"][name])
         elif name in saved["learner"] or not isinstance(part, Archive):
-            part.load_state_dict(saved["learner"][name])
+            load_state(part, saved["learner"][name])
     progress = saved["progress"]
     agent.clock.steps, agent.clock.updates = int(progress["steps"]), int(progress["updates"])
     agent.target_steps = int(progress["target_steps"])

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 from torch import Tensor, nn
@@ -47,9 +47,19 @@ class Adam:
             self._flatten()
         if not self._moments:
             raise ConfigError("There is nothing to learn: every parameter is frozen.")
+        if not isinstance(loss, Tensor) or loss.numel() != 1:
+            found = f"shape {tuple(loss.shape)}" if isinstance(loss, Tensor) else repr(loss)
+            raise ConfigError(
+                f"The loss must be a tensor of one number, as from .mean(), not {found}."
+            )
         params, grads, mean, square = self._buffers
         self._fill_grads(0)  # another optimiser's loss may have reached these parameters
         extra = self.extra_loss() if self.extra_loss else None
+        if extra is None and not loss.requires_grad:
+            raise ConfigError(
+                "The loss has no gradient. Compute it from the networks in this update, outside "
+                "no_grad: the batch's own tensors, such as log_prob, are constants."
+            )
         backward(*([loss] if extra is None else [loss, extra]))
         if (share := SHARE.get()) is not None:
             share.combine(self, grads)
@@ -75,6 +85,15 @@ class Adam:
             )
         self.steps += 1
         return norm
+
+    def step(self, *_: Any, **__: Any) -> NoReturn:
+        """Stands for torch's calls, which `minimize` replaces."""
+        raise ConfigError(
+            "This optimiser has no zero_grad() or step(). Call minimize(loss), which clears the "
+            "gradients, runs backward, clips and steps."
+        )
+
+    zero_grad = step
 
     @property
     def moments(self) -> Sequence[Tensor]:

@@ -11,6 +11,11 @@ from rlkit.common.errors import ConfigError
 from rlkit.common.module import Context
 from rlkit.common.network import Network, seeded, seeded_on
 
+_FOR_PARTS = (
+    "\nFor a module that takes one tensor, give it one part, with "
+    "CombinedEncoder(encoders={key: module}), or use wrappers=['FlattenObservation']."
+)
+
 
 class Encoder(Network):
     """Maps a batch of observations to features (B, feature_dim).
@@ -54,6 +59,8 @@ class Encoder(Network):
             raise ConfigError(
                 f"{name} cannot encode {context.obs}. Given float32 tensors of shape "
                 f"{context.obs.unflatten(shapes)}, it raised {type(error).__name__}: {error}"
+                + _FOR_PARTS
+                * context.obs.nested
             ) from error
         finally:
             for module, training in modes.items():
