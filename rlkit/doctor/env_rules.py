@@ -12,12 +12,11 @@ from rlkit.common.wording import counted
 from rlkit.doctor.findings import Finding, Level, number
 from rlkit.doctor.playing import Play
 from rlkit.env import EnvSource
-from rlkit.env.masks import MASK
+from rlkit.env.masks import MASK, MASK_NAMES
 
 SLOW_STEP = 1e-3  # seconds, from which worker processes pay
 TIME_LIMIT = "wrappers=[{name=TimeLimit, max_episode_steps=1000}]"
 _IMAGE_SIDE = 36  # the least that the default CNN takes
-_MASK_NAMES = {"mask", "action_masks", "actions_mask", "legal_actions", "valid_actions"}
 _ENDLESS = 10_000  # steps
 _ENOUGH = 100  # steps, to say that something never changes
 _NORMALIZE = ("normalize_obs=true",)
@@ -135,8 +134,8 @@ def of_masks(
 ) -> Iterator[Finding]:
     if play.masked or not actions.mask_width:
         return
-    places = [f"info[{key!r}]" for key in sorted(_MASK_NAMES & play.info_keys)]
-    places += [x.key for x in codec.leaves if x.path and x.path[-1] in {MASK, *_MASK_NAMES}]
+    places = [f"info[{key!r}]" for key in sorted(MASK_NAMES & play.info_keys)]
+    places += [x.key for x in codec.leaves if x.path and x.path[-1] in {MASK, *MASK_NAMES}]
     places += ["action_masks()"] if source.has_mask_method else []
     if places:
         seen = f"{places[0]} looks like an action mask, but forbids nothing."

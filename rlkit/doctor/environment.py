@@ -39,6 +39,7 @@ def check_env(
     seed = check_value("seed", seed, Natural)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*WARN: ")  # Gymnasium's, which the findings cover
+        warnings.filterwarnings("ignore", ".*looks like an action mask")
         try:
             source = EnvSource(env, env_kwargs=env_kwargs, wrappers=wrappers)
         except ConfigError as error:
@@ -71,6 +72,8 @@ def _examine(source: EnvSource, budget: Budget, seed: int) -> Iterator[Finding]:
     play = _play(source, seed, budget)
     if play.fault:
         yield play.fault
+        if play.fault.code == "env-raises":  # perhaps at an action that it meant to forbid
+            yield from env_rules.of_masks(source, codec, actions, play)
         return
     whole = source.vector or source.borrow()[0]
     spec = whole.unwrapped.spec

@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -31,6 +32,8 @@ _MARKS = {"NoFrameskip-": "ALE/", "BulletEnv-": "bullet/"}
 _ADAPTED = {"ale_py.": "atari", "minigrid.": "minigrid", "pybullet_envs_gymnasium.": "bullet"}
 #: The suites whose ids are "suite/task".
 _NAMESPACES = ("bullet", "dmc", "envpool", "procgen", "robosuite", "text")
+#: Each "module:Class" that the user has named. Like a registered id, a checkpoint may then name it.
+NAMED_CLASSES: set[str] = set()
 
 
 @dataclass(frozen=True)
@@ -92,7 +95,12 @@ def check_env(env: Any, what: str) -> None:
     """Refuses anything but a single environment with Gymnasium's API."""
     if isinstance(env, VectorEnv):
         raise ConfigError(f"{what} is a vector env. Pass the vector env itself as the env.")
-    if not isinstance(env, gym.Env) and not hasattr(env, "step"):
+    if hasattr(env, "env_method") and not isinstance(env, gym.Env):
+        raise ConfigError(
+            f"{what} is a {type(env).__name__}, one of Stable-Baselines3's vector envs. Pass the "
+            "id, class or function that makes one env, with num_envs=."
+        )
+    if isinstance(env, type) or not (isinstance(env, gym.Env) or hasattr(env, "step")):
         raise ConfigError(
             f"{what} is {env!r:.80}, which is not an environment. Pass a Gymnasium id, an Env, "
             "a VectorEnv, or a function that returns an Env."
@@ -118,9 +126,21 @@ def find_creator(name: str) -> Callable[..., Any]:
     module, _, env_id = name.rpartition(":")
     if module:
         _import(module, name, f"Install it, or put it on the Python path.{registry.absences()}")
+    if own := name_class(name):
+        return own
     if suite := find_suite(env_id):
         return partial(registry.get("env", f"rlkit:{suite}"), env_id)
     return partial(gym.make, portable(require_spec(env_id)))
+
+
+def name_class(name: str) -> type[gym.Env] | None:
+    """The env class in "module:Class", once that module is imported. An id comes first."""
+    module, _, own = name.rpartition(":")
+    found = None if own in gym.registry else getattr(sys.modules.get(module), own, None)
+    if not (isinstance(found, type) and issubclass(found, gym.Env)):
+        return None
+    NAMED_CLASSES.add(name)
+    return found
 
 
 def registered(name: str) -> Entry | None:

@@ -10,6 +10,8 @@ from rlkit.common.errors import ConfigError
 from rlkit.env.layers import Adapter, layers, name_of
 
 MASK = "action_mask"
+#: What else a mask gets called.
+MASK_NAMES = {"mask", "action_masks", "actions_mask", "legal_actions", "valid_actions"}
 
 
 def mask_method(stack: list[Any]) -> Callable[[], Any] | None:

@@ -5,6 +5,7 @@ from those. For small arrays that costs half as much as writing rows into a batc
 """
 
 import itertools
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,9 +14,10 @@ from gymnasium import Space
 
 from rlkit.common.actions import ActionCodec
 from rlkit.common.codec import Codec, Leaves
-from rlkit.common.errors import SpaceError
+from rlkit.common.errors import RlkitWarning, SpaceError
 from rlkit.common.leaf import Leaf
 from rlkit.env.masks import MASK as MASK
+from rlkit.env.masks import MASK_NAMES
 
 SUCCESS = ("is_success", "success")
 LARGEST = float(np.finfo(np.float32).max)
@@ -65,6 +67,8 @@ class Reader:
         given = info.get(MASK)
         if self.masked is None:
             self.masked = given is not None
+            if not self.masked and self.actions.mask_width:
+                self._warn_of_unread_mask(info)
         if not self.masked:
             if given is None or final:
                 return b""
@@ -80,6 +84,20 @@ class Reader:
         raise SpaceError(
             f"info['{MASK}'] allows no action, but the episode goes on. Allow one, or end it."
         )
+
+    def _warn_of_unread_mask(self, info: Mapping[str, Any]) -> None:
+        places = [f"info[{key!r}]" for key in sorted(MASK_NAMES) if key in info]
+        for leaf in self.codec.leaves:
+            is_named = leaf.path and leaf.path[-1] in {MASK, *MASK_NAMES}
+            if is_named and leaf.size == self.actions.mask_width:
+                places.append(leaf.key)
+        if places:
+            warnings.warn(
+                f"{places[0]} looks like an action mask, but forbids nothing. Return its flags as "
+                f"info['{MASK}'] from reset and step.",
+                RlkitWarning,
+                stacklevel=2,
+            )
 
     def thaw_masks(self, frozen: Sequence[bytes]) -> np.ndarray | None:
         if not self.masked:
