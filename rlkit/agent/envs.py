@@ -10,16 +10,20 @@ from rlkit.agent.placement import check_placement
 from rlkit.common.actions import ActionCodec
 from rlkit.common.codec import Codec, space_from_json, space_to_json
 from rlkit.common.errors import ConfigError, RlkitWarning
+from rlkit.common.options import Count, check_value
 from rlkit.env import EnvSource, normalizers
 from rlkit.env.goals import find_method
-from rlkit.env.recipe import names_recipe, read
+from rlkit.env.recipe import names_recipe, read, refuse_paths
 from rlkit.env.repeats import RepeatingSource
+from rlkit.env.suite import NumEnvs
 from rlkit.rollout import AsyncCollector, Collector, Evaluation, evaluate
 from rlkit.rollout.distributed.collector import RayCollector
 from rlkit.rollout.distributed.fleet import Placement
 from rlkit.rollout.pool import check_schedulable
 from rlkit.rollout.streaming import StreamingCollector
 from rlkit.xploit.scheduler import Scheduler
+
+_FACTS = {"name": str, "num_envs": NumEnvs, "frame_stack": Count | None}
 
 
 @dataclass
@@ -77,9 +81,10 @@ class Envs:
     @staticmethod
     def from_json(data: Mapping[str, Any], env: Any, eval_env: Any, **how: Any) -> "Envs":
         """The saved envs, except where the caller supplies some."""
-        facts = {key: data[key] for key in ("name", "num_envs", "frame_stack")}
+        facts = {key: check_value(key, data[key], kind) for key, kind in _FACTS.items()}
         facts |= {key: space_from_json(data[key]) for key in ("observation_space", "action_space")}
-        facts |= {key: data.get(key, []) for key in ("normalizers", "action_wrappers")}
+        for key in ("normalizers", "action_wrappers"):
+            facts[key] = check_value(key, data.get(key, []), tuple[str, ...])
         train = _restored("env", env, data["train"], facts["num_envs"], how)
         test = None
         if eval_env is not None or "eval" in data:
@@ -245,7 +250,10 @@ def _changed(lazy: _Lazy, num_envs: int | None, how: Mapping[str, Any]) -> EnvSo
     if saved is None:
         raise ConfigError("This agent's env was made by code, so it has to be given. Pass env too.")
     name, kwargs, wrappers = read(saved | {"wrappers": []} if "wrappers" in how else saved)
-    kwargs |= how.get("env_kwargs") or {}
+    given = how.get("env_kwargs") or {}
+    if source is None:  # only a checkpoint has named them
+        refuse_paths([{key: kwargs[key] for key in kwargs if key not in given}, wrappers])
+    kwargs |= given
     wrappers = how.get("wrappers", wrappers)
     return EnvSource(name, num_envs=num_envs, env_kwargs=kwargs, wrappers=wrappers)
 

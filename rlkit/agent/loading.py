@@ -1,14 +1,19 @@
 """`rlkit.load`: from a checkpoint or a run folder to an agent."""
 
+import tempfile
+import warnings
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from rlkit.agent import saving
 from rlkit.agent.base import Agent
 from rlkit.agent.envs import Envs
 from rlkit.agent.placement import moved
-from rlkit.common.errors import CheckpointError, ConfigError, RlkitError, suggest
-from rlkit.common.options import check_options
+from rlkit.agent.vetting import check_state
+from rlkit.common.allowance import in_proportion
+from rlkit.common.errors import CheckpointError, ConfigError, RlkitError, RlkitWarning, suggest
+from rlkit.common.options import check_options, check_value
 from rlkit.common.slots import PLACEMENT
 from rlkit.plugin import registry
 from rlkit.plugin.specs import from_json, module_from_json
@@ -44,28 +49,32 @@ def load(
     checkpoint = read_checkpoint(find_checkpoint(path))
     header, how = checkpoint.header, {"env_kwargs": env_kwargs, "wrappers": wrappers}
     try:
+        _ask_for_code(header, env, agent, modules)
         cls, saved = _agent_class(header["agent"], agent), header["modules"]
         swaps = {"logger": modules.pop("logger")} if _replaces_logger(saved, modules) else {}
         if swaps:
             saved = {slot: data for slot, data in saved.items() if slot != "logger"}
-        loaded = cls(
-            Envs.from_json(header["env"], env, eval_env, **how),
-            seed=header["seed"],
-            device=device,
-            pretraining=header["pretraining"],
-            **_placed(_options(cls, header), placement, header["env"]["num_envs"]),
-            **{slot: None for slot, kind in cls.slots.items() if kind.optional}
-            | _modules(saved, modules),
-        )
-        loaded.tag = header["tag"]
+        if "storage" not in modules:
+            _confine(saved.get("storage", {}).get("config", {}), as_path(path))
+        with in_proportion(header, checkpoint.state):
+            loaded = cls(
+                Envs.from_json(header["env"], env, eval_env, **how),
+                seed=header["seed"],
+                device=device,
+                pretraining=header["pretraining"],
+                **_placed(_options(cls, header), placement, header["env"]["num_envs"]),
+                **{slot: None for slot, kind in cls.slots.items() if kind.optional}
+                | _modules(saved, modules),
+            )
+        loaded.tag = check_value("tag", header["tag"], str | None)
         checkpoint = _restore(loaded, checkpoint)
         if any(swaps.values()):
             loaded.set(**swaps)
     except RlkitError:
         raise
-    except (LookupError, TypeError, ValueError, AttributeError, RuntimeError) as error:
+    except Exception as error:
         raise CheckpointError(
-            f"{checkpoint.path} does not hold an agent that can be loaded: {error!r}."
+            f"{checkpoint.path} does not hold an agent that can be loaded: {error!r:.400}."
         ) from error
     if not checkpoint.path.samefile(as_path(path)):
         loaded._folder = RunFolder.open(path, checkpoint.id)
@@ -75,6 +84,7 @@ def load(
 def _restore(agent: Agent, checkpoint: Checkpoint) -> Checkpoint:
     """A live run's next save may remove files before they are taken. Then that one is restored."""
     for _ in range(_ATTEMPTS):
+        check_state(checkpoint.state, agent._envs)
         try:
             saving.restore(agent, checkpoint.state)
         except (RlkitError, OSError):
@@ -91,16 +101,32 @@ def _restore(agent: Agent, checkpoint: Checkpoint) -> Checkpoint:
     )
 
 
+def _ask_for_code(
+    header: Mapping[str, Any], env: Any, agent: type[Agent] | None, given: Mapping[str, Any]
+) -> None:
+    """Names at once all that has no name and was not given, so that one more call is enough."""
+    saved = {"agent": header["agent"], **header["modules"]}
+    supplied = {*given, *["agent"] * (agent is not None)}
+    missing = {k: v["class"] for k, v in saved.items() if v["name"] is None and k not in supplied}
+    if not missing:
+        return
+    facts = ", and ".join(f"its {key} is a {name}" for key, name in missing.items())
+    arguments = [
+        f"agent={name}" if key == "agent" else f"{key}=..." for key, name in missing.items()
+    ]
+    if env is None and header["env"]["train"] is None:
+        arguments.append("env=...")
+    raise ConfigError(
+        f"A checkpoint holds no code, and {facts}, with no registered name. Pass the like, which "
+        f"gets the saved state: rlkit.load(path, {', '.join(arguments)})."
+    )
+
+
 def _agent_class(saved: Mapping[str, Any], given: type[Agent] | None) -> type[Agent]:
     if given is not None:
         if not (isinstance(given, type) and issubclass(given, Agent)):
             raise ConfigError(f"agent must be a subclass of Agent, but got {given!r}.")
         return given
-    if saved["name"] is None:
-        raise ConfigError(
-            f"The saved agent is a {saved['class']}, which has no registered name. "
-            f"Pass the class: rlkit.load(path, agent={saved['class']})."
-        )
     return registry.saved("agent", saved["name"], saved["plugin"]).load()
 
 
@@ -127,6 +153,21 @@ def _placed(saved: dict[str, Any], given: Mapping[str, Any], num_envs: int) -> d
     return options
 
 
+def _confine(storage: dict[str, Any], folder: Path) -> None:
+    """Keeps the cold tier's saved `directory` only if it is in `folder`, or is the default."""
+    if (directory := storage.get("directory")) is None:
+        return
+    place, usual = Path(directory).expanduser().resolve(), tempfile.gettempdir()
+    if place != Path(usual).resolve() and not place.is_relative_to(folder.resolve()):
+        storage["directory"] = None
+        warnings.warn(
+            f"The cold tier was in {directory!r:.200}, but a checkpoint may not choose where to "
+            f"write, so it is now in {usual}. To keep it where it was, set TMPDIR to that folder.",
+            RlkitWarning,
+            stacklevel=3,
+        )
+
+
 def _replaces_logger(saved: Mapping[str, Any], given: Mapping[str, Any]) -> bool:
     """One that has no name can be given again, like any module, and then gets its state."""
     unnamed = "logger" in saved and saved["logger"]["name"] is None
@@ -142,12 +183,6 @@ def _modules(saved: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, An
             raise ConfigError(
                 f"The saved {slot} is {name!r}, and its state would not fit {module!r}. "
                 f"Load the agent as it is, then call set({slot}=...)."
-            )
-    for slot, data in saved.items():
-        if data["name"] is None and slot not in given:
-            raise ConfigError(
-                f"The saved {slot} is a {data['class']}, which cannot be made from a name. Pass "
-                f"one like it, and it gets the saved state: rlkit.load(path, {slot}=...)."
             )
     return {slot: given[slot] if slot in given else _made(saved[slot]) for slot in saved}
 

@@ -91,7 +91,8 @@ def train(
         if plan.recipe:
             note(f"Using {plan.recipe}. For the defaults, add --no-recipe.")
         note(f"{agent.describe()}\nTraining for {budget:,} steps in {typed_as(agent.run_dir)}")
-        _train(agent, budget, agent.run_dir, named.flags() if named.imports_code else "")
+        needs_env = named.imports_code or named.names_paths
+        _train(agent, budget, agent.run_dir, named.flags() if needs_env else "")
 
 
 def resume(

@@ -37,7 +37,7 @@ def check_device(given: Any) -> str:
             ) from None
     try:
         device = torch.device(given)
-    except (RuntimeError, TypeError):
+    except (RuntimeError, TypeError, ValueError):
         raise ConfigError(
             f"There is no device {given!r}. Use 'auto', 'cpu', 'cuda' or another of torch's "
             "names, such as 'cuda:1', 'mps' or 'npu'."

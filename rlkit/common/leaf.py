@@ -175,7 +175,7 @@ def leaf_from_json(data: Mapping[str, Any]) -> spaces.Space:
         return spaces.MultiDiscrete(high - low + 1, dtype.type, start=low)
     if kind == "MultiBinary":
         return spaces.MultiBinary(shape[0] if len(shape) == 1 else shape)
-    raise SpaceError(f"There is no space of type {kind!r}.")
+    raise SpaceError(f"There is no space of type {kind!r:.80}.")
 
 
 def _bound_to_json(bound: np.ndarray) -> list[Any]:

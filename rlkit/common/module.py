@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
@@ -107,9 +108,14 @@ class Module:
         self.context, self.rng, self.inherited = context, np.random.default_rng(context.seed), {}
         try:
             self.setup(context)
-        except BaseException:
+        except BaseException as error:
+            too_large = self.summary() if _is_about_size(error) else None
             vars(self).clear()
             vars(self).update(before)
+            if too_large:
+                raise ConfigError(
+                    f"{too_large:.600} does not fit in memory, or in its numbers. Make it smaller."
+                ) from error
             raise
         return self
 
@@ -182,6 +188,14 @@ class Module:
         return self.summary()
 
 
+def _is_about_size(error: BaseException) -> bool:
+    """Torch and NumPy report a size that cannot be had under several types."""
+    if isinstance(error, MemoryError | OverflowError):
+        return True
+    is_theirs = type(error) in (RuntimeError, TypeError, ValueError)
+    return is_theirs and bool(re.search("allocate|[Oo]verflow|too big|Maximum allowed", str(error)))
+
+
 def _fits(space: spaces.Space, codec: Codec) -> bool:
     """Whether `space` is the codec's, or that space batched, as a vector env reports it."""
     given = Codec(space, codec.name)
@@ -224,6 +238,8 @@ def _recording(init: Callable[..., None]) -> Callable[..., None]:
         vars(self).update(config={**defaults, **given}, _expected=expected)
         bound.arguments.update({name: given[name] for name in given if name in bound.arguments})
         init(*bound.args, **bound.kwargs)
+        if hasattr(type(self), "register_module") and "_modules" not in vars(self):
+            raise ConfigError(f"{owner} is a torch module, so it must call super().__init__().")
 
     return wrapper
 

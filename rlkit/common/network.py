@@ -10,7 +10,6 @@ import torch
 from torch import Tensor, nn
 
 from rlkit.common.actions import Arrays
-from rlkit.common.errors import ConfigError
 from rlkit.common.module import Context, Module
 from rlkit.common.transfers import send
 
@@ -67,13 +66,7 @@ class Network(Lean, Module):
 
     def bind(self, context: Context) -> Self:
         with seeded(context.seed), seeded_on(context.device, context.seed):
-            try:
-                super().bind(context)
-            except (MemoryError, RuntimeError) as error:
-                if not (isinstance(error, MemoryError) or "allocate" in str(error)):
-                    raise
-                name = type(self).__name__
-                raise ConfigError(f"{name} does not fit in memory. Make it smaller.") from error
+            super().bind(context)
         return self.to(context.device)
 
     def kernel(self) -> Kernel | None:

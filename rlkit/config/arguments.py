@@ -12,8 +12,8 @@ from rlkit.config.settings import Key, Setting, blamed_on, fold
 from rlkit.config.values import parse_value
 from rlkit.plugin import registry
 
-_CHECKED_HERE = {"steps": Count, "seed": Natural}
-_COMMON = {**_CHECKED_HERE, "device": str, "tag": str, "eval_env": str, "wrappers": tuple[Any, ...]}
+_CHECKED_HERE = {"steps": Count, "seed": Natural, "eval_env": str}
+_COMMON = {**_CHECKED_HERE, "device": str, "tag": str, "wrappers": tuple[Any, ...]}
 _NOT_SETTINGS = {
     "agent": "Give it as the argument AGENT",
     "env": "Give it as the argument ENV, and its options as env_kwargs.NAME",

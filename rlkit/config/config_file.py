@@ -10,7 +10,7 @@ from typing import Any
 
 from rlkit.common.errors import ConfigError, RlkitWarning
 from rlkit.config.settings import Key, Setting, fold, leaves
-from rlkit.config.values import MAX_DEPTH, parse_value
+from rlkit.config.values import MAX_DEPTH, MAX_DIGITS, parse_value
 
 MAX_BYTES = 64 * 1024
 _MARKS = (  # UTF-32's little-endian mark starts with UTF-16's, so it comes first
@@ -150,6 +150,8 @@ def _check_plain(value: Any, origin: str, depth: int) -> None:
     if isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
             _check_plain(item, origin, depth + 1)
+    elif isinstance(value, int) and abs(value) >= 10**MAX_DIGITS:
+        raise ConfigError(f"{origin}: a number has over {MAX_DIGITS} digits, the limit. Check it.")
     elif not isinstance(value, int | float | str):
         raise ConfigError(f"{origin}: {value} reads as a date or time. If it is text, quote it.")
 

@@ -12,6 +12,7 @@ from rlkit.common.errors import ConfigError
 from rlkit.config.arguments import to_arguments
 from rlkit.config.settings import Setting
 from rlkit.env.makers import registered
+from rlkit.env.recipe import paths_in
 
 _OPTIONS = ("env_kwargs", "wrappers")
 
@@ -54,6 +55,11 @@ class NamedEnv:
         """Whether it names a module, which a checkpoint is not trusted to import."""
         return (":" in (name := self.id or "") and not registered(name)) or self.has_own_wrappers
 
+    @property
+    def names_paths(self) -> bool:
+        """Whether an option is a path, which a checkpoint is not trusted to give back."""
+        return any(paths_in(self.options))
+
     def allow_local_modules(self) -> None:
         """Lets `my_envs:Maze-v0` find my_envs.py in the working directory, as `python -m` would."""
         if self.imports_code and str(Path.cwd()) not in sys.path:
@@ -64,7 +70,7 @@ class NamedEnv:
         if self.id is None:
             return ""
         words = ["--env", self.id]
-        if self.has_own_wrappers:  # the checkpoint gives back any other options
+        if self.has_own_wrappers or self.names_paths:  # the checkpoint gives back any other options
             for key, value in self.options.items():
                 words += ["--set", f"{key}={json.dumps(value, ensure_ascii=False)}"]
         return f" {shlex.join(words)}"

@@ -95,7 +95,8 @@ def traced_to(settings: Sequence[Setting]) -> Iterator[None]:
     except ConfigError as error:
         # What follows is advice, which has other names in it.
         complaint = re.split(r"\. | such as ", str(error))[0].lower()
-        origins = {s.origin: None for s in settings if _mentions(complaint, s)}
+        blamed = [s for s in settings if _mentions(complaint, s)]
+        origins = {s.origin: None for s in blamed or settings if blamed or _is_of(complaint, s)}
         if not origins:
             raise
         raise ConfigError(f"{'; '.join(origins)}: {error}") from error
@@ -104,14 +105,28 @@ def traced_to(settings: Sequence[Setting]) -> Iterator[None]:
 def _mentions(complaint: str, setting: Setting) -> bool:
     key = setting.key
     names = {key[0]} if key[0] not in SLOTS or key[1] == "name" else {key[1]}
-    if isinstance(setting.value, str) and repr(setting.value).lower() in complaint:
-        return True
+    if isinstance(setting.value, str):
+        schedule, bracket, _ = setting.value.lower().partition("(")
+        if repr(setting.value).lower()[:60] in complaint:
+            return True
+        if bracket and complaint.startswith(f"{schedule.strip()}(start="):
+            return True
     if key[0] == "env_kwargs":
         names.add(key[-1].lower())
     if key[0] in SLOTS and isinstance(setting.value, list):  # modules within a module
         tables = [member for member in setting.value if isinstance(member, dict)]
         names |= {str(name).lower() for table in tables for name in table} - {"name"}
+    if isinstance(setting.value, list) or key[0] == "wrappers":  # of one member, or of the list
+        names |= {key[0].removesuffix("s"), f"{key[0]}s"}
     return any(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", complaint) for name in names)
+
+
+def _is_of(complaint: str, setting: Setting) -> bool:
+    """Whether the complaint starts with the class of the module that `setting` chose."""
+    slot, *rest = setting.key
+    entries = registry.matches(slot, str(setting.value)) if slot in SLOTS else []
+    classes = [str(getattr(e.target, "__name__", e.target)).rpartition(":")[2] for e in entries]
+    return rest == ["name"] and complaint.startswith(tuple(map(str.lower, classes)))
 
 
 def _same_module(slot: str, one: str, other: str) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 from rlkit.common.errors import ConfigError
 
 MAX_DEPTH = 8
+MAX_DIGITS = 100
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 _DIGITS = r"[0-9]+(?:_[0-9]+)*"
 _INTEGER = re.compile(rf"[+-]?{_DIGITS}")
@@ -14,7 +15,6 @@ _REAL = re.compile(
     rf"[+-]?(({_DIGITS}\.?({_DIGITS})?|\.{_DIGITS})(e[+-]?[0-9]+)?|inf|nan)", re.IGNORECASE
 )
 _LEADING_ZERO = re.compile(r"[+-]?0[0-9_]")  # "1,024" must not pass for 1 and 24
-_LONGEST_NUMBER = 100
 _QUOTED = r"\"[^\"]*\"|'[^']*'"
 _PAIR = re.compile(rf"\s*({_QUOTED}|[\w-]+)\s*[=:](.*)", re.DOTALL)
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
@@ -33,7 +33,7 @@ def parse_value(text: str, depth: int = 0) -> Any:
         return [parse_value(item, depth + 1) for item in _items(text[1:-1])]
     if text[:1] + text[-1:] == "{}":
         return dict(_pair(item, depth + 1) for item in _items(text[1:-1]))
-    if len(text) <= _LONGEST_NUMBER and not _LEADING_ZERO.match(text):
+    if len(text) <= MAX_DIGITS and not _LEADING_ZERO.match(text):
         if _INTEGER.fullmatch(text):
             return int(text)
         if _REAL.fullmatch(text):

@@ -1,7 +1,8 @@
 """Describes an environment as JSON, and reads such a description without trusting it."""
 
 import importlib
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from typing import Any
 
@@ -11,7 +12,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from rlkit.common.errors import ConfigError
 from rlkit.env.layers import is_replayable, layers
-from rlkit.env.makers import find_spec, find_suite, registered
+from rlkit.env.makers import NAMED_CLASSES, find_spec, find_suite, name_class, registered
 from rlkit.env.wrappers import Wrapping, gymnasium_name, gymnasium_wrapper
 from rlkit.plugin import registry
 
@@ -19,6 +20,8 @@ _CHECKS = (gym.wrappers.OrderEnforcing, gym.wrappers.PassiveEnvChecker)
 _TUPLE = "__tuple__"
 # Their options name a module to import, or a folder to write to.
 _UNSAFE = ("GymV21Environment-v0", "GymV26Environment-v0", "RecordVideo")
+_PATH_KEY = re.compile(r"(^|_)(path|file|filename|dir|directory|folder|root)s?$", re.IGNORECASE)
+_LEADS_OUT = re.compile(r"^([/\\~]|[A-Za-z]:[/\\]|file:)|(^|[/\\])\.\.[/\\]")
 
 
 def describe(
@@ -94,20 +97,41 @@ def read(data: Any) -> tuple[str, dict[str, Any], list[dict[str, Any]]]:
     for wrapper in wrapper_names:
         if wrapper in _UNSAFE or gymnasium_wrapper(wrapper) is None:
             raise ConfigError(
-                f"The saved env has the wrapper {wrapper!r}, which a file may not apply. "
+                f"The saved env has the wrapper {wrapper!r:.80}, which a file may not apply. "
                 "Pass the env, with its wrappers."
             )
     return env_id, kwargs, wrappers
 
 
+def paths_in(options: Any, key: str = "") -> Iterator[str]:
+    """Each option, at any depth, that names a file or a folder by its key or by its text."""
+    if isinstance(options, Mapping):
+        for name, value in options.items():
+            yield from paths_in(value, key if name == _TUPLE else name)
+    elif isinstance(options, list | tuple):
+        for value in options:
+            yield from paths_in(value, key)
+    elif isinstance(options, str) and (_PATH_KEY.search(key) or _LEADS_OUT.search(options)):
+        yield f"{key}={options!r:.200}"
+
+
+def refuse_paths(options: Any) -> None:
+    """For options from a file. An env may read, write or run what it finds at a path."""
+    for path in paths_in(options):
+        raise ConfigError(
+            f"The saved env has {path}, and a file may not choose a path on this machine. "
+            "If you trust it, pass the env, with its env_kwargs."
+        )
+
+
 def check_saved_id(name: str) -> str:
     """The id without its module, if it can be made without importing code of a file's choosing."""
-    if registered(name):
+    if name in NAMED_CLASSES or registered(name):
         return name
     env_id = name.rpartition(":")[2]
     if env_id in _UNSAFE or not (find_suite(env_id) or find_spec(env_id)):
         raise ConfigError(
-            f"The saved env {name!r} is not among those registered here, and a file may not "
+            f"The saved env {name!r:.80} is not among those registered here, and a file may not "
             "import code. Import what registers it first, or pass the env."
         )
     return env_id
@@ -127,7 +151,7 @@ def names_recipe(env: Any, recipe: Any) -> bool:
             importlib.import_module(module)
     except ImportError as error:
         raise ConfigError(f"The env {env} cannot be imported: {error}") from error
-    return True
+    return name_class(env) is None or env == recipe.get("id")
 
 
 def _from_plugin(env_id: str, plugin: str, name: str) -> str:

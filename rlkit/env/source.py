@@ -5,7 +5,7 @@ import inspect
 import sys
 import weakref
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any
+from typing import Any
 
 import gymnasium as gym
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
@@ -13,7 +13,7 @@ from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 from rlkit.common.actions import ActionCodec
 from rlkit.common.codec import Codec
 from rlkit.common.errors import ConfigError, SpaceError
-from rlkit.common.options import Range, check_value
+from rlkit.common.options import check_value
 from rlkit.env import recipe, remake
 from rlkit.env.copies import cannot_copy, copy_env, copy_sub_env
 from rlkit.env.layers import (
@@ -29,7 +29,7 @@ from rlkit.env.masks import mask_method
 from rlkit.env.normalizers import freeze_statistics, normalized_alike, normalizers_in
 from rlkit.env.opengl import choose_backend
 from rlkit.env.pools import Pool, PoolEnv
-from rlkit.env.suite import SuiteEnvs
+from rlkit.env.suite import NumEnvs, SuiteEnvs
 from rlkit.env.wrappers import Wrapping, parse_wrappers
 from rlkit.plugin import registry
 
@@ -69,7 +69,7 @@ class EnvSource:
         self._envs: list[gym.Env] = []  # the user's, or made here and not yet taken
         self._taken: list[gym.Env] = []
         self._recipe: dict[str, Any] | None = None
-        num_envs = check_value("num_envs", num_envs, Annotated[int | None, Range(1, 2**16)])
+        num_envs = check_value("num_envs", num_envs, NumEnvs | None)
         wrappings = parse_wrappers(wrappers)
         if not isinstance(env_kwargs, Mapping | None):
             raise ConfigError(f"env_kwargs must be a dict, but got {env_kwargs!r:.80}.")
@@ -102,8 +102,9 @@ class EnvSource:
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any], *, num_envs: int | None) -> "EnvSource":
-        """The inverse of `to_json`. It imports and calls nothing of the file's choosing."""
+        """The inverse of `to_json`. It imports, calls and opens nothing of the file's choosing."""
         name, kwargs, wrappers = recipe.read(data)
+        recipe.refuse_paths([kwargs, wrappers])
         return cls(name, num_envs=num_envs, env_kwargs=kwargs, wrappers=wrappers)
 
     def twin(self, num_envs: int | None) -> "EnvSource":

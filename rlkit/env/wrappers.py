@@ -84,5 +84,5 @@ def _find(name: str) -> Callable[..., Any]:
     if found is None:
         nearest = suggest(name, set(gym.wrappers.__all__) - {"vector"})
         advice = nearest or "For one of your own, write 'module:Class'."
-        raise ConfigError(f"There is no wrapper {name!r} in gymnasium.wrappers. {advice}")
+        raise ConfigError(f"There is no wrapper {name!r:.80} in gymnasium.wrappers. {advice}")
     return found

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from rlkit.hub.nodes import nodes
+from rlkit.common.nodes import nodes
 from rlkit.hub.packed import RECORD, Model
 from rlkit.plugin import registry
 from rlkit.plugin.catalog import PROGRAM

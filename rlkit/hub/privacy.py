@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from rlkit.common.errors import ConfigError, RlkitWarning
+from rlkit.common.nodes import nodes
 from rlkit.common.secrecy import is_secret
-from rlkit.hub.nodes import nodes
 
 _PATH = re.compile(r"""(?:^|[\s="',])(?:~\w*/|\.\./|/[\w.]|[A-Za-z]:[\\/](?!/)|file:/|\\\\\w)""")
 

@@ -24,7 +24,7 @@ def make_module(kind: str, spec: str | Mapping[str, Any]) -> Module:
     options = {"name": spec} if isinstance(spec, str) else dict(spec)
     name = options.pop("name", None)
     if not isinstance(name, str):
-        raise ConfigError(f"The {kind} {spec!r} needs a name, one of {registry.names(kind)}.")
+        raise ConfigError(f"The {kind} {spec!r:.80} needs a name, one of {registry.names(kind)}.")
     return registry.get(kind, name)(**options)
 
 
@@ -34,13 +34,15 @@ def make_members(owner: str, base: type[M], given: Any) -> list[M]:
     if not isinstance(given, list | tuple) or not given:
         raise ConfigError(
             f"{owner}'s members must be a list of {kind}s, such as "
-            f"{registry.names(kind)[-2:]}, but got {given!r}."
+            f"{registry.names(kind)[-2:]}, but got {given!r:.80}."
         )
     members: Any = [make_module(kind, m) if isinstance(m, str | Mapping) else m for m in given]
     for member in members:
         if not isinstance(member, base):
             hint = f" Write {member.__name__}()." if isinstance(member, type) else ""
-            raise ConfigError(f"{owner} takes {kind}s or their names, but got {member!r}.{hint}")
+            raise ConfigError(
+                f"{owner} takes {kind}s or their names, but got {member!r:.80}.{hint}"
+            )
     return members
 
 
@@ -63,7 +65,13 @@ def module_to_json(module: Module) -> dict[str, Any]:
 
 
 def module_from_json(data: Mapping[str, Any]) -> Module:
+    """Only a module: the arguments of an agent or an env could name code to run."""
     cls = registry.saved(data["kind"], data["name"], data["plugin"]).load()
+    if not (isinstance(cls, type) and issubclass(cls, Module)):
+        raise ConfigError(
+            f"The {data['kind']} {data['name']!r} stands where only a module can, so it was not "
+            "made. Restore the file from a copy."
+        )
     return cls(**from_json(data["config"]))
 
 

@@ -230,9 +230,13 @@ def _blaming(path: Path) -> Iterator[None]:
 
 
 def read_part(checkpoint: Path, record: Mapping[str, Any]) -> Any:
-    """One part without attachments, so that the weights and the replay stay unread."""
-    if not is_data_file(record["file"]):
-        raise ValueError(f"it names {record['file']!r:.80}, which is not a data file")
-    with (checkpoint / record["file"]).open("rb") as file:
-        tensors = read_tensors(file, record["size"], record["sha256"])
-    return restore_part(*tensors, lambda _: checkpoint)
+    """One part without attachments, so that the weights and the replay stay unread.
+
+    Raises FileNotFoundError if a later save has removed it.
+    """
+    with _blaming(checkpoint):
+        if is_data_file(record["file"]):
+            (checkpoint / record["file"]).lstat()
+        with _open(checkpoint, record) as file:
+            tensors = read_tensors(file, record["size"], record["sha256"])
+        return restore_part(*tensors, lambda _: checkpoint)

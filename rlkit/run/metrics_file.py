@@ -40,6 +40,11 @@ def append_row(file: Path, row: Mapping[str, Any]) -> None:
     """Adds a whole line, or nothing if the disk is full."""
     if not isinstance(row.get("steps"), numbers.Real):
         raise unsavable("a row of metrics", "it has no number under 'steps'. Add the step count.")
+    if file.is_symlink():
+        raise CheckpointError(
+            f"{file} is a symbolic link, which could lead outside the run. "
+            "Put the file itself there (cp -L)."
+        )
     line = memoryview(json.dumps(_plain(row, "metrics", 0)).encode() + b"\n")
     with file.open("ab", buffering=0) as stream:
         start = stream.tell()

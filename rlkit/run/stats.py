@@ -55,6 +55,6 @@ class Stats:
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.episodes, self.seconds = int(state["episodes"]), float(state["seconds"])
-        self._recent = deque(((r, n, success) for r, n, success in state["recent"]), WINDOW)
-        self._sums = {name: list(entry) for name, entry in state["sums"].items()}
-        self._means = dict(state["means"])
+        self._recent = deque(((float(r), int(n), won) for r, n, won in state["recent"]), WINDOW)
+        self._sums = {name: [float(s), max(int(n), 1)] for name, (s, n) in state["sums"].items()}
+        self._means = {name: float(mean) for name, mean in state["means"].items()}

@@ -7,6 +7,7 @@ import torch
 
 from rlkit.common.codec import Leaves
 from rlkit.common.network import to_tensor
+from rlkit.kernels.inputs import KernelError
 from rlkit.xploit.actor import Actor, check_finite
 from rlkit.xploit.memory import Arrays, Memory, Rows
 
@@ -67,9 +68,9 @@ class Pilot:
             params = self._head(features)
             try:
                 sample, log_prob = self._choose(params, noise, mask)
-            except ValueError:
+            except ValueError as error:
                 check_finite(params)
-                raise
+                raise KernelError(str(error)) from None
         else:
             sample, log_prob = self._choose_in_torch(features, noise, mask)
         action = instead or self._decode(sample)

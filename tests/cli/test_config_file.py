@@ -75,6 +75,7 @@ def test_every_editors_file_gives_the_same_settings_and_lines(read, newline, mar
         ('tag = """open', "Unterminated"),
         ("tag = 2024-01-02", "date"),
         pytest.param("steps = " + "9" * 5000, "limit", id="long number"),
+        pytest.param("steps = 0x" + "f" * 5000, "100 digits", id="long hexadecimal number"),
         pytest.param("x = " + "[" * 10_000, "nests over 8", id="deep list"),
         pytest.param("x" + ".x" * 10_000 + " = 1", "nests over 8", id="deep key"),
         pytest.param("x.x.x.x.x = {x.x.x.x = 1}", "nests over 8", id="deep mix"),

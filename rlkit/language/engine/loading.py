@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 
+from rlkit.common.allowance import allowing
 from rlkit.common.errors import BackboneError, ConfigError, RlkitError, require
 
 _ATTENTION = {"full_attention", "sliding_attention"}
@@ -101,7 +102,7 @@ class Source:
         level, bars = log.get_verbosity(), log.is_progress_bar_enabled()
         telemetry, hub.HF_HUB_DISABLE_TELEMETRY = hub.HF_HUB_DISABLE_TELEMETRY, True  # type: ignore[attr-defined]
         try:
-            with warnings.catch_warnings(action="ignore"):
+            with warnings.catch_warnings(action="ignore"), allowing():
                 log.set_verbosity(logging.CRITICAL)
                 log.disable_progress_bar()
                 yield transformers

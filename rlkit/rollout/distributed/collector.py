@@ -12,6 +12,7 @@ from rlkit.common.seeding import derive_seed
 from rlkit.common.transitions import Transitions
 from rlkit.env import EnvSource
 from rlkit.env.makers import Maker
+from rlkit.env.recipe import read
 from rlkit.env.registered import registrations
 from rlkit.rollout.backlog import join, split
 from rlkit.rollout.base import warn
@@ -230,7 +231,8 @@ class RayCollector(StreamingCollector[Fleet]):
 def _share(maker: Maker | None, recipe: Any, name: str, num_envs: int) -> EnvSource:
     """A suite's native pool is found only by its name."""
     if recipe is not None:
-        return EnvSource.from_json(recipe, num_envs=num_envs)
+        env_id, kwargs, wrappers = read(recipe)  # of an env that the learner has made
+        return EnvSource(env_id, num_envs=num_envs, env_kwargs=kwargs, wrappers=wrappers)
     source = EnvSource(maker, num_envs=num_envs)
     source.name = name
     return source

@@ -83,7 +83,9 @@ class ColdTier:
         It yields those rows for `load_ring` as it goes, with the columns of the ones from `hot` on.
         """
         self.written = start - start % self.segment_rows
-        for path in map(Path, paths):
+        for path in paths:
+            if not isinstance(path, Path):  # a checkpoint gives a Path only for a file inside it
+                raise StorageError(f"{path!r:.80} is not one of its files")
             links = self._take(path)
             serials = np.arange(self.written - len(links), self.written)
             links["previous"][serials - links["previous"] < start] = 0
