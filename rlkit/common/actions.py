@@ -17,7 +17,7 @@ from rlkit.common.leaf import Leaf
 
 __all__ = ["ActionCodec"]
 
-_UNBOUNDED = 1e9  # envs write "no bound" as the largest float about as often as infinity
+UNBOUNDED = 1e9  # envs write "no bound" as the largest float about as often as infinity
 
 
 class Arrays:
@@ -160,7 +160,7 @@ def _flatten_mask(mask: Any) -> np.ndarray:
 def _part(leaf: Leaf, start: int) -> _Part:
     columns = slice(start, start + leaf.size)
     low, high = (bound.reshape(-1).astype(np.float64) for bound in (leaf.low, leaf.high))
-    bounded = (low > -_UNBOUNDED) & (high < _UNBOUNDED)
+    bounded = (low > -UNBOUNDED) & (high < UNBOUNDED)
     if leaf.kind != "Box":
         return _Part(leaf, columns, bounded, None, _unless(low, 0), None)
     ends = np.where(bounded, low, -1), np.where(bounded, high, 1)

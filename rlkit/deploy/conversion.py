@@ -76,11 +76,9 @@ class Conversion:
         run, trained = engine or self._on_the_cpu(), self._trained
         narrowed = self._precision != "fp32"
         advice = _NARROWING_FAULT if narrowed else _ENGINE_FAULT
-        how = self._graph, self._tolerance, advice, narrowed
         resized = [answer.resized(rows) for answer in self._answers[:8] for rows in {1, batch}]
-        Verifier(*how).check(run, self._answers + resized)
-        verifier = Verifier(*how)
-        verifier.check(run, self._answers)
+        verifier = Verifier(self._graph, self._tolerance, advice, narrowed)
+        verifier.check(run, self._answers, again=resized)
         if narrowed:
             verifier.check_share()
         result = Verification(

@@ -7,9 +7,10 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from functools import cache
 from types import ModuleType
-from typing import Any, Literal, get_args
+from typing import Any, Literal, Self, get_args
 
 from rlkit.common.errors import ConfigError, ExportError, MissingExtraError, RlkitWarning
+from rlkit.common.options import Count, check_value
 
 Runtime = Literal["tensorrt", "tensorrt_rtx"]
 
@@ -28,6 +29,14 @@ class BatchProfile:
                 "An engine needs min_batch <= opt_batch <= max_batch < 2**31, but they are "
                 f"{self.min}, {self.opt} and {self.max}."
             )
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        return cls(*(check_value(key, data[key], Count) for key in ("min", "opt", "max")))
+
+    @property
+    def sizes(self) -> range:
+        return range(self.min, self.max + 1)
 
 
 @dataclass(frozen=True)

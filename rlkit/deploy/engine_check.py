@@ -3,14 +3,17 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from typing import Any
 
 import numpy as np
 
-from rlkit.common.errors import ExportError, MissingExtraError, RlkitWarning
+from rlkit.common.errors import ExportError, MissingExtraError, RlkitWarning, require
 from rlkit.common.noise import draw_noise
+from rlkit.common.options import Natural, check_value
 from rlkit.deploy.cuda import Gpu, NoGpuError
-from rlkit.deploy.engine import BatchProfile, Engine
-from rlkit.deploy.engine_session import EngineSession, why_engines_cannot_run
+from rlkit.deploy.engine import BatchProfile, Engine, EngineBuilder, Runtime
+from rlkit.deploy.engine_runtime import import_runtime
+from rlkit.deploy.engine_session import EngineSession
 from rlkit.deploy.policy import Run, for_any_batch
 from rlkit.deploy.samples import plausible_masks, plausible_observations
 from rlkit.deploy.signature import Signature
@@ -31,7 +34,7 @@ def running(engine: Engine, batch: BatchProfile, name: str) -> Iterator[Run | No
         yield None
         return
     with closing(EngineSession(engine.plan, engine.description, name)) as session:
-        yield for_any_batch(session.run, range(batch.min, batch.max + 1))
+        yield for_any_batch(session.run, batch.sizes)
 
 
 def compare(engine: Run, source: Run, signature: Signature, tolerance: float) -> None:
@@ -54,9 +57,37 @@ def compare(engine: Run, source: Run, signature: Signature, tolerance: float) ->
         )
 
 
+def why_engines_cannot_run(runtime: Runtime, device: int = 0) -> str | None:
+    """What stops `runtime` from running its engines on this machine, or None if nothing does.
+
+    It tries a tiny one, since RTX also builds where the GPU or the driver is not one of its own.
+    """
+    try:
+        trt = import_runtime(runtime, "Running an engine")
+        Gpu(check_value("device", device, Natural)).close()
+        engine = EngineBuilder(runtime, trt).build(*_trial_graph(), BatchProfile(1, 1, 2))
+        session = EngineSession(
+            engine.plan, engine.description, "a trial engine", device=device, cuda_graphs=False
+        )
+        with closing(session):
+            session.run({"x": np.zeros((1, 1), np.float32)})
+    except (ExportError, MissingExtraError) as error:
+        return str(error)
+    return None
+
+
 def _may_have_a_gpu() -> bool:
     try:
         Gpu(0).close()
     except (ExportError, MissingExtraError) as error:
         return not isinstance(error, NoGpuError)
     return True
+
+
+def _trial_graph() -> tuple[bytes, dict[str, Any]]:
+    model = require("onnx.parser", "onnx").parse_model(
+        '<ir_version: 8, opset_import: ["": 18]> '
+        "trial (float[batch, 1] x) => (float[batch, 1] y) { y = Tanh(x) }"
+    )
+    x, y = ({"name": name, "dtype": "float32", "shape": ["batch", 1]} for name in "xy")
+    return model.SerializeToString(), {"inputs": [x], "outputs": [y]}

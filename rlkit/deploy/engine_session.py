@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from rlkit.common.errors import ExportError, MissingExtraError, SpaceError, require
+from rlkit.common.errors import ExportError, SpaceError
 from rlkit.common.options import Natural, check_value
 from rlkit.deploy.cuda import Gpu
 from rlkit.deploy.description import MALFORMED, unreadable
-from rlkit.deploy.engine import BatchProfile, EngineBuilder, Runtime
+from rlkit.deploy.engine import BatchProfile, Runtime
 from rlkit.deploy.engine_contexts import EngineContexts
-from rlkit.deploy.engine_runtime import EngineRuntime, import_runtime
+from rlkit.deploy.engine_runtime import EngineRuntime
 
 
 class EngineSession:
@@ -37,7 +37,7 @@ class EngineSession:
         runtime = check_value("runtime", runtime, Runtime | None)
         try:
             name, version = str(description["runtime"]), str(description["runtime_version"])
-            batch = BatchProfile(*(int(description["batch"][key]) for key in ("min", "opt", "max")))
+            batch = BatchProfile.from_json(description["batch"])
             inputs, outputs = (_ports(description[side], batch) for side in ("inputs", "outputs"))
         except MALFORMED as error:
             raise unreadable(source, error) from error
@@ -104,27 +104,6 @@ class EngineSession:
             )
 
 
-def why_engines_cannot_run(runtime: Runtime, device: int = 0) -> str | None:
-    """What stops `runtime` from running its engines on this machine, or None if nothing does.
-
-    It tries a tiny one, since RTX also builds where the GPU or the driver is not one of its own.
-    """
-    try:
-        trt = import_runtime(runtime, "Running an engine")
-        Gpu(check_value("device", device, Natural)).close()
-        engine = EngineBuilder(runtime, trt).build(*_trial_graph(), BatchProfile(1, 1, 2))
-        session = EngineSession(
-            engine.plan, engine.description, "a trial engine", device=device, cuda_graphs=False
-        )
-        try:
-            session.run({"x": np.zeros((1, 1), np.float32)})
-        finally:
-            session.close()
-    except (ExportError, MissingExtraError) as error:
-        return str(error)
-    return None
-
-
 def _ports(ports: Any, batch: BatchProfile) -> dict[str, tuple[tuple[int, ...], np.dtype]]:
     """The shape and dtype of each port's buffer, by name."""
     found = {
@@ -136,12 +115,3 @@ def _ports(ports: Any, batch: BatchProfile) -> dict[str, tuple[tuple[int, ...], 
     ):
         raise ValueError(f"these are not tensors: {ports!s:.200}")
     return found
-
-
-def _trial_graph() -> tuple[bytes, dict[str, Any]]:
-    model = require("onnx.parser", "onnx").parse_model(
-        '<ir_version: 8, opset_import: ["": 18]> '
-        "trial (float[batch, 1] x) => (float[batch, 1] y) { y = Tanh(x) }"
-    )
-    x, y = ({"name": name, "dtype": "float32", "shape": ["batch", 1]} for name in "xy")
-    return model.SerializeToString(), {"inputs": [x], "outputs": [y]}

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
 from rlkit.common.errors import ExportError, RlkitError
-from rlkit.common.options import Count, check_value
+from rlkit.common.options import check_value
 from rlkit.deploy.checksum import CHECKSUM_KEY, is_intact
 from rlkit.deploy.description import MALFORMED, METADATA_KEY, Description, unreadable
 from rlkit.deploy.engine import BatchProfile, Engine, Runtime
@@ -67,7 +67,7 @@ def read_engine(path: Path, checksum: bool = True) -> EngineFile:
     description = Description.parse(text, str(sidecar))
     try:
         data = json.loads(text)
-        batch = BatchProfile(**{k: check_value(k, n, Count) for k, n in data["batch"].items()})
+        batch = BatchProfile.from_json(data["batch"])
         if data["runtime"] not in get_args(Runtime):
             raise ValueError(f"{data['runtime']!r} is no runtime")
         check_value("runtime_version", data["runtime_version"], str)

@@ -1,15 +1,17 @@
 """`load`: opens an exported file, with no torch."""
 
+from pathlib import Path
 from typing import Any
 
 from rlkit.common.errors import ConfigError, ExportError
 from rlkit.common.options import Count, Natural, check_options
+from rlkit.deploy.description import Description
 from rlkit.deploy.engine import Runtime
 from rlkit.deploy.engine_session import EngineSession
 from rlkit.deploy.files import read_engine, read_onnx
 from rlkit.deploy.paths import PathLike, as_path
 from rlkit.deploy.policy import DeployedPolicy
-from rlkit.deploy.session import Provider
+from rlkit.deploy.providers import Provider
 
 _OWN_OPTIONS = {".onnx": ("provider", "threads"), ".engine": ("runtime", "cuda_graphs")}
 SUFFIXES = tuple(_OWN_OPTIONS)
@@ -52,8 +54,19 @@ def load(
     how["device"], seed = given["device"], given["seed"]
     if suffix == ".onnx":
         _, description, session = read_onnx(path, checksum, **how)
+        _check_seed(seed, path, description)
         return DeployedPolicy(description, session.run, seed=seed)
     engine, description, batch = read_engine(path, checksum)
+    _check_seed(seed, path, description)
     running = EngineSession(engine.plan, engine.description, str(path), **how)
-    batches = range(batch.min, batch.max + 1)
-    return DeployedPolicy(description, running.run, seed=seed, close=running.close, batches=batches)
+    return DeployedPolicy(
+        description, running.run, seed=seed, close=running.close, batches=batch.sizes
+    )
+
+
+def _check_seed(seed: int | None, path: Path, description: Description) -> None:
+    if seed is not None and not description.signature.noise:
+        raise ConfigError(
+            f"seed={seed} would be ignored, as {path} does not sample. Leave it out, or export "
+            "again with deterministic=False."
+        )

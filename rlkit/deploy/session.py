@@ -11,8 +11,6 @@ from rlkit.common.errors import ConfigError, require
 from rlkit.common.options import Natural, check_value
 from rlkit.deploy.providers import Provider, start_provider
 
-__all__ = ["OnnxSession", "Provider", "import_onnxruntime"]
-
 _ONLY_FATAL = 4  # its other errors arrive as exceptions too
 
 

@@ -1,10 +1,12 @@
 """Holds an exported file to the actor that it came from."""
 
+import copy
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
 
+from rlkit.common.actions import UNBOUNDED
 from rlkit.common.codec import Leaves
 from rlkit.common.errors import ExportError
 from rlkit.common.leaf import Leaf
@@ -13,7 +15,6 @@ from rlkit.deploy.graph import PolicyGraph
 from rlkit.deploy.policy import Run
 from rlkit.kernels import references
 
-_UNBOUNDED = 1e9
 _NUDGES_AT_ONCE = 256
 
 
@@ -43,8 +44,11 @@ class Verifier:
     def equal_share(self) -> float | None:
         return None if all(self._continuous) else self._equal_rows / self.rows
 
-    def check(self, run: Run, answers: Sequence[Answer]) -> None:
-        """Raises ExportError unless `run` gives what the actor gave."""
+    def check(self, run: Run, answers: Sequence[Answer], again: Sequence[Answer] = ()) -> None:
+        """Raises ExportError unless `run` gives what the actor gave.
+
+        `again` holds some of the same rows in other batches, which count in no figure.
+        """
         sizes = torch.cat([answer.params[answer.finite].abs().amax(1) for answer in answers])
         if not len(sizes):
             raise ExportError(
@@ -52,16 +56,20 @@ class Verifier:
                 "Its weights have diverged: export an earlier checkpoint."
             )
         self._usual_size = float(sizes.max() if self._narrowed else sizes.median())
-        for answer in answers:
-            with references("the policy is being exported"), torch.no_grad():
-                mismatch = next(self._mismatches(answer, run(answer.feed)), None)
-            if mismatch:
-                raise self._failure(f"in a batch of {len(answer.params)}, {mismatch}")
+        self._compare(run, answers)
+        copy.copy(self)._compare(run, again)
 
     def check_share(self) -> None:
         """Also limits the choices that differ, as a wide tolerance makes most of them near-ties."""
         if self.equal_share is not None and self.equal_share < 1 - self._tolerance:
             raise self._failure(f"only {self.equal_share:.1%} of the actions are equal")
+
+    def _compare(self, run: Run, answers: Sequence[Answer]) -> None:
+        for answer in answers:
+            with references("the policy is being exported"), torch.no_grad():
+                mismatch = next(self._mismatches(answer, run(answer.feed)), None)
+            if mismatch:
+                raise self._failure(f"in a batch of {len(answer.params)}, {mismatch}")
 
     def _failure(self, finding: str) -> ExportError:
         return ExportError(
@@ -107,11 +115,9 @@ class Verifier:
     def _close(
         self, leaf: Leaf, expected: np.ndarray, found: np.ndarray, counted: np.ndarray
     ) -> np.ndarray:
-        low, high = (b.astype(float).clip(-_UNBOUNDED, _UNBOUNDED) for b in (leaf.low, leaf.high))
+        low, high = (b.astype(float).clip(-UNBOUNDED, UNBOUNDED) for b in (leaf.low, leaf.high))
         size, error = np.abs(expected), np.abs(found - expected)
-        extent = np.where(
-            (low > -_UNBOUNDED) & (high < _UNBOUNDED), high - low, np.maximum(size, 1)
-        )
+        extent = np.where((low > -UNBOUNDED) & (high < UNBOUNDED), high - low, np.maximum(size, 1))
         shares = error / np.where(extent > 0, extent, 1)
         self._error = float(shares[counted].max(initial=self._error))
         return error <= self._tolerance * extent + 2 * np.spacing(size)

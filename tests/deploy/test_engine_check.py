@@ -14,7 +14,7 @@ from gymnasium import spaces
 from rlkit.common.errors import ExportError, RlkitWarning
 from rlkit.deploy import build_engine, load
 from rlkit.deploy.engine import EngineBuilder
-from rlkit.deploy.engine_session import why_engines_cannot_run
+from rlkit.deploy.engine_check import why_engines_cannot_run
 from tests.deploy.stand_in_gpu import Driver, tensorrt_on
 from tests.deploy.support import untrained
 

@@ -21,9 +21,10 @@ from rlkit.common.errors import (
 )
 from rlkit.deploy.cuda import CudaError, Gpu, NoGpuError
 from rlkit.deploy.engine import BatchProfile, EngineBuilder, find_builder
+from rlkit.deploy.engine_check import why_engines_cannot_run
 from rlkit.deploy.engine_contexts import MAX_GRAPHS
 from rlkit.deploy.engine_runtime import EngineRuntime
-from rlkit.deploy.engine_session import EngineSession, why_engines_cannot_run
+from rlkit.deploy.engine_session import EngineSession
 from rlkit.deploy.session import OnnxSession
 from tests.deploy.stand_in_gpu import Driver, Status, driver_loads, tensorrt_on
 
@@ -170,7 +171,7 @@ def test_a_plan_that_does_not_deserialise_quotes_tensorrt(rtx_engine, damage, ca
 
 def test_the_back_ends_import_no_torch():
     program = (
-        "import sys, rlkit.deploy.session, rlkit.deploy.engine_session as engines\n"
+        "import sys, rlkit.deploy.session, rlkit.deploy.engine_check as engines\n"
         "engines.why_engines_cannot_run('tensorrt_rtx')\n"
         "print({'tensorrt_rtx', 'cuda.bindings.driver', 'torch'} - set(sys.modules))"
     )

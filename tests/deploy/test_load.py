@@ -80,6 +80,11 @@ def test_the_two_loaders_point_to_each_other(cartpole):
         rlkit.load(cartpole.path)
 
 
+def test_a_seed_is_refused_for_a_file_that_does_not_sample(cartpole):
+    with pytest.raises(ConfigError, match=r"seed=0 would be ignored.*deterministic=False"):
+        load(cartpole.path, seed=0)
+
+
 def test_an_empty_batch_gives_no_actions(far_pendulum):
     assert far_pendulum.policy.act(np.empty((0, 3))).shape == (0, 1)
 

@@ -6,18 +6,19 @@ import numpy as np
 from onnx import ModelProto, numpy_helper
 
 from rlkit.common.errors import ExportError
+from rlkit.common.moments import RunningMoments
 from rlkit.deploy.session import OnnxSession
 
 Feeds = Sequence[Mapping[str, np.ndarray]]
 
 
-class Channels:
+class Channels(RunningMoments):
     """The range, mean and variance of each of a tensor's channels."""
 
     def __init__(self, axis: int) -> None:
-        self._axis, self._count = axis, 0
+        super().__init__()
+        self._axis = axis
         self.low, self.high = np.array(np.inf), np.array(-np.inf)
-        self.mean = self.var = np.array(0.0)
 
     @property
     def peak(self) -> np.ndarray:
@@ -30,10 +31,7 @@ class Channels:
     def add(self, tensor: np.ndarray) -> None:
         rows = np.moveaxis(tensor, self._axis, -1).reshape(-1, tensor.shape[self._axis])
         self.low, self.high = np.minimum(self.low, rows.min(0)), np.maximum(self.high, rows.max(0))
-        self._count += len(rows)
-        share, change = len(rows) / self._count, rows.mean(0, float) - self.mean
-        self.var = (1 - share) * (self.var + share * change**2) + share * rows.var(0, float)
-        self.mean = self.mean + share * change
+        self.update(rows)
 
 
 def constants(model: ModelProto, names: Iterable[str], feeds: Feeds) -> dict[str, np.ndarray]:
