@@ -20,7 +20,7 @@ def check_stepping(owner: str, parts: Iterable[Any], updates: int, result: Any) 
     if not optimizers or any(not isinstance(one, Adam) or one.steps for one in optimizers):
         return
     advice = "Call self.optimizer.minimize(loss) in it."
-    if isinstance(result, torch.Tensor) and result.requires_grad:
+    if isinstance(result, torch.Tensor) and result.requires_grad and not result.dim():
         raise ConfigError(f"{owner}.update returned its loss, but took no step. {advice}")
     if updates == GRACE:
         fault = f"{owner}.update has taken no step in {GRACE} calls, so nothing is learned."
