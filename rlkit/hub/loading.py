@@ -29,7 +29,7 @@ def load_model(
     """A trained agent, which has no run folder and no logger, and so writes nowhere.
 
     `load_model("ppo", "CartPole-v1")` is one of the hub's. Otherwise `source` is
-    "hub:AGENT/ENV", "hf://OWNER/NAME[@REVISION][/SUBFOLDER]" or a folder, and `env` and `options`
+    `hub:AGENT/ENV`, `hf://OWNER/NAME[@REVISION][/SUBFOLDER]` or a folder, and `env` and `options`
     are those of `rlkit.load`.
     """
     if isinstance(source, str) and not is_address(source):
