@@ -53,8 +53,8 @@ def scaling(actors: int, inference_workers: int) -> Row:
     options = {"num_envs": actors, "num_inference_workers": inference_workers}
     with rlkit.agent.PPO("CartPole-v1", wrappers=[Waiting], num_actors=actors, **options) as agent:
         agent.train(actors, progress=False)
-        rows, seconds, _, _ = timed(agent, 1_024 * actors)
-    return {"steps_per_second": rows / seconds}
+        rows, seconds, cpu, _ = timed(agent, 1_024 * actors)
+    return {"steps_per_second": rows / seconds, "microseconds": 1e6 * cpu / rows}
 
 
 def cost(agent: str, env: str, rows: int, learns: bool) -> Row:
@@ -103,13 +103,16 @@ def report_learning(results: Path) -> bool:
 
 
 def report_scaling(results: Path) -> bool:
-    print("\n| Inference workers | Actors | Steps a second | Of linear |\n|---|---|---|---|")
+    print("\n| Inference workers | Actors | Steps a second | Of linear | Learner's µs a row |")
+    print("|---|---|---|---|---|")
     met = True
     for workers, counts in ((0, (1, 2, 4, 8)), (1, (1, 8))):
         cases = [{"case": "scaling", "actors": n, "inference_workers": workers} for n in counts]
-        speeds = [row["steps_per_second"] for row in run_jobs(run, cases, results, jobs=1)]
-        for count, speed in zip(counts, speeds, strict=True):
-            print(f"| {workers} | {count} | {speed:.0f} | {speed / speeds[0] / count:.0%} |")
+        rows = run_jobs(run, cases, results, jobs=1)
+        speeds = [row["steps_per_second"] for row in rows]
+        for count, speed, row in zip(counts, speeds, rows, strict=True):
+            share, cpu = speed / speeds[0] / count, row["microseconds"]
+            print(f"| {workers} | {count} | {speed:.0f} | {share:.0%} | {cpu:.0f} |")
         met &= speeds[-1] >= TARGET * counts[-1] * speeds[0]
     return met
 

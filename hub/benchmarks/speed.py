@@ -22,6 +22,7 @@ import stable_baselines3 as sb3
 import torch
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from stable_baselines3.common.vec_env import VecEnv
 from torch import nn
 
 from rlkit.agent import DQN, PPO, SAC
@@ -49,17 +50,51 @@ class GatedExtractor(BaseFeaturesExtractor):
         return self.encoder(obs)
 
 
-def ppo(run_dir: str, custom: bool = False) -> tuple[Any, Any]:
-    same = {"batch_size": 256, "gamma": 0.99, "gae_lambda": 0.95, "clip_range": 0.2, "seed": 1}
-    same |= {"ent_coef": 0.01, "vf_coef": 0.5, "max_grad_norm": 0.5, "device": "cpu"}
-    own = {"num_envs": 8, "num_steps": 128, "num_epochs": 4, "lr": 2.5e-4, "hidden": (64, 64)}
-    ours = PPO("CartPole-v1", run_dir=run_dir, activation="tanh", **own, **same)
+class FromGymnasium(VecEnv):
+    """A Gymnasium vector env in SB3's interface, at the least cost.
+
+    SB3 takes the step that only resets an env for a real one, which spares it a little work.
+    """
+
+    def __init__(self, env: gym.vector.VectorEnv) -> None:
+        self.env, self.infos = env, [{} for _ in range(env.num_envs)]
+        super().__init__(env.num_envs, env.single_observation_space, env.single_action_space)
+
+    def reset(self) -> Any:
+        return self.env.reset(seed=1)[0]
+
+    def step_async(self, actions: Any) -> None:
+        self.actions = actions
+
+    def step_wait(self) -> Any:
+        obs, reward, terminated, truncated, _ = self.env.step(self.actions)
+        return obs, reward, terminated | truncated, self.infos
+
+    def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
+        return [getattr(self.env, attr_name)] * self.num_envs
+
+    close = set_attr = env_method = env_is_wrapped = None  # which training does not call
+
+
+def ppo(run_dir: str, custom: bool = False, vector: int = 0) -> tuple[Any, Any]:
+    """With `vector`, that many envs are one NumPy vector env. A rollout is always four batches."""
+    count, steps = (vector, 32) if vector else (8, 128)
+    if vector:
+        make = partial(gym.make_vec, "CartPole-v1", count, vectorization_mode="vector_entry_point")
+        env, their_env = make(), FromGymnasium(make())
+    else:
+        env, their_env = "CartPole-v1", make_vec_env("CartPole-v1", count)
+    same = {"batch_size": count * steps // 4, "gamma": 0.99, "gae_lambda": 0.95, "seed": 1}
+    same |= {"clip_range": 0.2, "ent_coef": 0.01, "vf_coef": 0.5, "max_grad_norm": 0.5}
+    same |= {"device": "cpu"}
+    own = {"num_envs": count, "num_steps": steps, "num_epochs": 4, "lr": 2.5e-4, "hidden": (64, 64)}
+    ours = PPO(env, run_dir=run_dir, activation="tanh", **own, **same)
     policy: dict[str, Any] = {"net_arch": [64, 64], "activation_fn": nn.Tanh}
     if custom:
         ours.set(encoder=GatedEncoder())
         policy["features_extractor_class"] = GatedExtractor
-    own = {"n_steps": 128, "n_epochs": 4, "learning_rate": 2.5e-4, "policy_kwargs": policy}
-    return ours, sb3.PPO("MlpPolicy", make_vec_env("CartPole-v1", 8), **own, **same)
+    own = {"n_steps": steps, "n_epochs": 4, "learning_rate": 2.5e-4, "policy_kwargs": policy}
+    return ours, sb3.PPO("MlpPolicy", their_env, **own, **same)
 
 
 def off_policy(
@@ -87,6 +122,7 @@ dqn = partial(off_policy, cls=DQN, env="CartPole-v1", width=64, target_every=250
 CASES = {
     "ppo": Case(ppo, 102_400, threads=1, target=6),
     "ppo-custom-encoder": Case(partial(ppo, custom=True), 20_480, threads=1, target=2.5),
+    "ppo-256-envs": Case(partial(ppo, vector=256), 409_600, threads=1, target=None),
     "dqn": Case(partial(dqn, double=False), 5_000, threads=1, target=8),  # as SB3's is
     "dqn-double": Case(dqn, 3_000, threads=1, target=None),  # one more forward pass than SB3
     "sac": Case(
