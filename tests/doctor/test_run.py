@@ -128,7 +128,7 @@ def test_a_mask_that_leaves_one_action_is_no_collapse(tmp_path):
 
     PPO(Forced, num_epochs=1, run_dir=tmp_path).train(3_100)
     assert read_metrics(tmp_path)[-1]["entropy"] == pytest.approx(0, abs=1e-6)
-    assert check_run(tmp_path).ok
+    assert codes(check_run(tmp_path)) <= {"env-bottleneck"}  # which depends on the machine's load
 
 
 ON = {"approx_kl": 5.0, "explained_variance": 0.0, "value_target": -300, "value_target_std": 50}
