@@ -2,6 +2,7 @@
 
 import errno
 import json
+import multiprocessing
 import os
 import runpy
 import shutil
@@ -117,6 +118,17 @@ def test_a_cold_tier_that_cannot_be_marked_as_in_use_is_not_made(tmp_path):
     assert not list(tmp_path.iterdir())  # after a kill, nobody would have dared to remove it
     scratch.write("rows.cold", b"rows")
     assert scratch.path("owner").read_bytes()
+
+
+@pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
+def test_a_forked_process_removes_its_own_cold_tier_and_not_its_parents(tmp_path):
+    parents, childs = Scratch(tmp_path), Scratch(tmp_path)
+    parents.write("rows.cold", b"rows")
+    child = multiprocessing.get_context("fork").Process(target=childs.write, args=("a.cold", b""))
+    child.start()
+    child.join()
+    assert child.exitcode == 0
+    assert list(tmp_path.glob("*/*.cold")) == [parents.path("rows.cold")]
 
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")

@@ -1,6 +1,7 @@
 """A private folder of immutable files, which is made on first need and cleans up after itself."""
 
 import contextlib
+import multiprocessing.util
 import os
 import shutil
 import socket
@@ -48,6 +49,8 @@ class Scratch:
                 self._parent.mkdir(parents=True, exist_ok=True)
             folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=self._parent))
             self._cleanup = weakref.finalize(self, _remove, folder, _claim(folder), os.getpid())
+            # A process that multiprocessing has forked ends without the usual exit functions.
+            multiprocessing.util.Finalize(self, self._cleanup, exitpriority=0)
             self._folder = folder
         return self._folder / name
 
