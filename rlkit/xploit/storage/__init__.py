@@ -1,6 +1,6 @@
 """Storages: where an agent keeps its experience."""
 
-from rlkit.xploit.storage.base import Plans, Replay, Runs, Storage
+from rlkit.xploit.storage.base import PlanFinder, Replay, Runs, Storage
 from rlkit.xploit.storage.hindsight import HindsightReplay
 from rlkit.xploit.storage.hot_cold import HotColdReplay
 from rlkit.xploit.storage.prioritized import PrioritizedReplay
@@ -10,7 +10,7 @@ from rlkit.xploit.storage.uniform import UniformReplay
 __all__ = [
     "HindsightReplay",
     "HotColdReplay",
-    "Plans",
+    "PlanFinder",
     "PrioritizedReplay",
     "Replay",
     "RolloutStorage",

@@ -14,7 +14,7 @@ from rlkit.common.module import Module
 from rlkit.common.transitions import Transitions
 
 #: Gives the plans τ, (B, width), of the rows that an index names. None names those just learned.
-Plans = Callable[[np.ndarray | None], Tensor | np.ndarray]
+PlanFinder = Callable[[np.ndarray | None], Tensor | np.ndarray]
 
 
 @dataclass(slots=True)
@@ -84,7 +84,7 @@ class Replay(Storage):
         """The observations that `sample` may make of new rows, for a normaliser to count."""
         return rows.obs
 
-    def rescore(self, index: np.ndarray, error: Tensor | np.ndarray, plans: Plans) -> None:
+    def rescore(self, index: np.ndarray, error: Tensor | np.ndarray, plans: PlanFinder) -> None:
         """Called after an update on the rows of `index`, with each one's absolute TD error.
 
         `plans(None)` gives those rows' plans τ, which are the encoder's features where there is

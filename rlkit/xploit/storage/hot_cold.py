@@ -11,7 +11,7 @@ from rlkit.common.errors import ConfigError, StorageError
 from rlkit.common.module import Context
 from rlkit.common.options import Count, Fraction, NonNegative, Positive, ScheduledFraction
 from rlkit.common.transitions import Transitions
-from rlkit.xploit.storage.base import Plans
+from rlkit.xploit.storage.base import PlanFinder
 from rlkit.xploit.storage.intake import check_index, check_plans, check_range, check_update
 from rlkit.xploit.storage.ring_replay import DEFAULT_BETA, Capacity
 from rlkit.xploit.storage.scratch import check_directory
@@ -109,7 +109,7 @@ class HotColdReplay(TieredReplay):
                 self._count_update()
                 self._tiers.update(serials, self._surprise.of_scores(scores))
 
-    def rescore(self, index: np.ndarray, error: Tensor | np.ndarray, plans: Plans) -> None:
+    def rescore(self, index: np.ndarray, error: Tensor | np.ndarray, plans: PlanFinder) -> None:
         serials = check_index(index)
         if not len(serials):
             return

@@ -11,7 +11,7 @@ from rlkit.common.errors import StorageError
 from rlkit.common.options import Count, Fraction, Range, ScheduledFraction
 from rlkit.common.transitions import Transitions
 from rlkit.kernels.replay import load_masses, save_masses
-from rlkit.xploit.storage.base import Plans
+from rlkit.xploit.storage.base import PlanFinder
 from rlkit.xploit.storage.intake import check_range, check_update
 from rlkit.xploit.storage.ring_replay import DEFAULT_BETA, Capacity, RingReplay
 
@@ -59,7 +59,7 @@ class PrioritizedReplay(RingReplay):
             self._tree.update(serials, np.maximum(priority, self.eps) ** self.alpha)
             self._highest = max(self._highest, highest)
 
-    def rescore(self, index: np.ndarray, error: Tensor | np.ndarray, plans: Plans) -> None:
+    def rescore(self, index: np.ndarray, error: Tensor | np.ndarray, plans: PlanFinder) -> None:
         self.update(index, error)
 
     def metrics(self) -> dict[str, float]:
