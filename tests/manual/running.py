@@ -14,7 +14,7 @@ from rlkit.cli import main
 from rlkit.evaluation import write_results
 from tests.language.support import needs_data
 from tests.manual.blocks import PAGES, blocks, needs
-from tests.xploit.storage.bit_flipping import Bits
+from tests.xploit.storage.bit_flipping import BitFlipping
 
 STEPS = 1_032  # past PPO's first rollout and an off-policy agent's learning_starts
 #: The pages whose `rlkit` commands run too. Those of the others are parsed.
@@ -103,6 +103,6 @@ GIVEN = {
     "checkpoints.md": _saved_runs,
     "deployment.md": _exported_policy,
     "evaluation.md": _replay_results_and_monitor_logs,
-    "replay.md": lambda: {"goal_env": Bits},
+    "replay.md": lambda: {"goal_env": BitFlipping},
     "reports.md": _replay_results,
 }
