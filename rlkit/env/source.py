@@ -13,6 +13,7 @@ from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 from rlkit.common.actions import ActionCodec
 from rlkit.common.codec import Codec
 from rlkit.common.errors import ConfigError, SpaceError
+from rlkit.common.internal import internal
 from rlkit.common.options import check_value
 from rlkit.env import recipe, remake
 from rlkit.env.copies import cannot_copy, copy_env, copy_sub_env
@@ -107,6 +108,7 @@ class EnvSource:
         recipe.refuse_paths([kwargs, wrappers])
         return cls(name, num_envs=num_envs, env_kwargs=kwargs, wrappers=wrappers)
 
+    @internal
     def twin(self, num_envs: int | None) -> "EnvSource":
         """A source of that many more such envs. Without a maker there are no more: it is this."""
         if self.maker is None:
@@ -151,6 +153,7 @@ class EnvSource:
             env.unwrapped.render_mode = render_mode
         return env
 
+    @internal
     def scale_as(self, trained: "EnvSource | None") -> None:
         """Gives envs that are made here the statistics of `trained`'s normalisers, frozen."""
         if self.maker is None or not (self.normalizers or (trained and trained.normalizers)):
@@ -161,6 +164,7 @@ class EnvSource:
         for env in self._envs:
             freeze_statistics(env, stack)
 
+    @internal
     def makers(self) -> list[Maker] | None:
         """What makes each env in another process, or None if that cannot be done faithfully."""
         if self.maker is not None:
@@ -178,6 +182,7 @@ class EnvSource:
             check_spaces(env, index, self.observation_space, self.action_space)
         return list(self._envs)
 
+    @internal
     def take(self) -> list[gym.Env]:
         """Like `borrow`, but envs that `maker` made become the caller's to close."""
         envs = self.borrow()

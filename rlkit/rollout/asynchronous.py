@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rlkit.common.errors import EnvError
+from rlkit.common.internal import internal
 from rlkit.common.options import Natural, check_value
 from rlkit.common.seeding import derive_seed
 from rlkit.common.transitions import Transitions
@@ -48,6 +49,7 @@ class AsyncCollector(StreamingCollector[Lanes]):
     def backlog(self) -> int:
         return len(self._records) + (0 if self._waiting is None else len(self._waiting.reward))
 
+    @internal
     def drain(self) -> list[Transitions]:
         """After `pause`, hands over the whole backlog, however many rows that is."""
         self._join_backlog()

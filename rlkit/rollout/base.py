@@ -10,6 +10,7 @@ from typing import Any, Generic, TypeVar
 
 from rlkit.common.actions import ActionCodec
 from rlkit.common.errors import CheckpointError, ClusterError, EnvError, RlkitWarning
+from rlkit.common.internal import internal
 from rlkit.common.seeding import derive_seed
 from rlkit.common.transitions import Transitions
 from rlkit.env import EnvSource
@@ -85,6 +86,7 @@ class BaseCollector(ABC, Generic[Group]):
         self._running, self.episodes[:] = None, episodes[:reported]
         self._ended = deque(episodes[reported:])
 
+    @internal
     def take_up(self, seed: int, saved: list[Any] | None) -> tuple[Resumed, bool]:
         """Starts as part of a larger collector, which reports the result. Tells if it has masks."""
         group = self._opened()

@@ -75,8 +75,8 @@ def _class(name, cls, classes, brief):
 
 def _members(prefix, owner, names):
     for name in names:
-        if not name.startswith("_"):
-            value = getattr(owner, name, None)
+        value = None if name.startswith("_") else getattr(owner, name, None)
+        if not name.startswith("_") and getattr(value, "internal", None) is not True:
             is_called = inspect.isroutine(value) and callable(value) and _is_ours(value)
             yield f"{prefix}.{name}{_parameters(value) if is_called else ''}"
 

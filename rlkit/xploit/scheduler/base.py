@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from rlkit.common.errors import ConfigError
+from rlkit.common.internal import internal
 from rlkit.common.module import Context, Module
 from rlkit.common.options import Count, Natural, Positive
 from rlkit.xploit.scheduler.efficiency import BandwidthEfficiencyTracker
@@ -164,6 +165,7 @@ class Scheduler(Module):
         self.admitted, self.restarts = int(state["admitted"]), int(state["restarts"])
         self._total_wait, self._longest_wait = map(float, state["waits"])
 
+    @internal
     def add_totals(
         self, now: Mapping[str, Any], before: Mapping[str, Any] | None, start: int
     ) -> None:
