@@ -50,6 +50,7 @@ class PolicyGradient(OnPolicyAgent):
     slots = OnPolicyAgent.slots | {"encoder": {"name": "mlp", "hidden": [32]}}
 
     class Options(OnPolicyOptions):
+        lr = 3e-3
         num_steps = 8
         num_epochs = 1
         ent_coef: float = 0.02
@@ -80,7 +81,7 @@ def main(folder: Path, steps: int = 12_000, seeds: int = 5) -> None:
     print(swapped.describe())
 
     # Train the new algorithm. A checkpoint holds no code, so loading it takes the classes.
-    mine = PolicyGradient(Room, lr=3e-3)
+    mine = PolicyGradient(Room)
     mine.train(steps)
     mine.save(folder / "mine")
     mine = rlkit.load(folder / "mine", env=Room, agent=PolicyGradient)

@@ -64,7 +64,8 @@ def calling_super(init: Callable[..., None]) -> Callable[..., None]:
 
 def check_class(cls: type["Algorithm"]) -> None:
     """Runs as an agent is made, since a class that is only a base may be incomplete."""
-    name, declared = cls.__name__, declared_options(cls.Options)[0]
+    options: type = cls.Options
+    name, declared = cls.__name__, declared_options(options)[0]
     for base in cls.__mro__:
         wanted = vars(base).get("Options") if "explorer" in vars(base) else None
         if wanted and not issubclass(cls.Options, wanted):
