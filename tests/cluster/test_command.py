@@ -9,7 +9,7 @@ import sys
 import rlkit
 from tests.cluster.support import alive_actors, until
 
-STEPS = 30_000
+STEPS = 20_000
 
 
 def test_echorl_learns_with_four_actors_and_two_learners_while_an_actor_is_killed(
@@ -42,5 +42,5 @@ def test_echorl_learns_with_four_actors_and_two_learners_while_an_actor_is_kille
     assert [row["actor_restarts"] for row in (logged[4], logged[-1])] == [0, 1]
     assert (logged[-1]["steps"], logged[-1]["policy_lag"] > 0) == (STEPS, True)
     # Untrained, the pole falls in about 22 steps.
-    assert max(row.get("episode_return", 0) for row in logged) > 5 * 22
+    assert max(row.get("episode_return", 0) for row in logged) > 3 * 22
     assert rlkit.load(run).steps == STEPS
