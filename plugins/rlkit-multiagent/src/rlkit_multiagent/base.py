@@ -87,7 +87,7 @@ class TeamAgent(OnPolicyAgent):
         return module if holder is None or isinstance(module, holder) else holder(module)
 
     def make_inputs(self, context: Context) -> Inputs:
-        policy = self.slots["policy"].base
+        policy: type[Module] = self.slots["policy"].base
         assert issubclass(policy, TeamPolicy)
         return TeamInputs(context, self.options.normalize_obs, policy.sees_state)
 
