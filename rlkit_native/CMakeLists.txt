@@ -15,6 +15,16 @@ if(NOT MSVC)
   target_compile_options(rlkit_native PRIVATE -Wall -Wextra)
 endif()
 
+option(RLKIT_SANITIZE "Build with AddressSanitizer and UBSan, for make test-sanitized" OFF)
+if(RLKIT_SANITIZE)
+  set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
+  target_compile_options(rlkit_native PRIVATE ${sanitizers} -O1 -g1 -fno-omit-frame-pointer)
+  target_link_options(rlkit_native PRIVATE ${sanitizers})
+  # The standard library's assertions check each index into a span, even within one allocation.
+  target_compile_definitions(rlkit_native PRIVATE RLKIT_SANITIZE _GLIBCXX_ASSERTIONS)
+  target_sources(rlkit_native PRIVATE planted.cpp)
+endif()
+
 include(echo/sources.cmake)
 include(nn/sources.cmake)
 include(replay/sources.cmake)

@@ -4,6 +4,7 @@
 namespace rlkit {
 void bind_echo(pybind11::module_ module);
 void bind_nn(pybind11::module_ module);
+void bind_planted(pybind11::module_ module);
 void bind_replay(pybind11::module_ module);
 }  // namespace rlkit
 
@@ -12,4 +13,7 @@ PYBIND11_MODULE(rlkit_native, module) {
   rlkit::bind_nn(module.def_submodule("nn", "Networks, acting, losses, optimisation, returns."));
   rlkit::bind_echo(module.def_submodule("echo", "Bandwidth, plan surprise and prefixes."));
   rlkit::bind_replay(module.def_submodule("replay", "Replay rings and sum trees."));
+#ifdef RLKIT_SANITIZE
+  rlkit::bind_planted(module.def_submodule("planted", "Faults that the sanitizers must catch."));
+#endif
 }

@@ -10,7 +10,8 @@
 
 namespace rlkit::replay {
 
-#if defined(__linux__)
+// AddressSanitizer knows the bounds of what calloc gives, and not of what mmap does.
+#if defined(__linux__) && !defined(RLKIT_SANITIZE)
 
 void* reserve_pages(std::size_t bytes, PageSize size) {
   constexpr std::size_t kLarge = std::size_t{4} << 20;

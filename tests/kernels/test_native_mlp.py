@@ -19,6 +19,7 @@ from tests.kernels.native_support import (
     nn,
     normal,
 )
+from tests.sanitized.marks import forks_among_threads
 
 # Sizes on both sides of each vector, tile, strip, group and block boundary.
 widths = st.lists(
@@ -201,6 +202,7 @@ def test_concurrent_callers_each_get_their_own_result():
 
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@forks_among_threads
 def test_threads_work_in_a_forked_child():
     case = threaded_case()
     expected = both_passes(*case, 2)

@@ -13,6 +13,7 @@ from scipy.stats import chisquare
 from rlkit.common.errors import CheckpointError, StorageError
 from rlkit.kernels import kernels_available, references
 from rlkit.xploit.storage import HotColdReplay
+from tests.sanitized.marks import forks_among_threads
 from tests.xploit.storage.replays import CHOICE, arrays, counting, learn, rows
 from tests.xploit.storage.test_hot_cold import files, filled, masses, probabilities
 from tests.xploit.storage.test_replay_state import saved
@@ -116,6 +117,7 @@ def test_resuming_amid_early_draws_is_exact(backend, tmp_path, max_age):
         resumed.load_state_dict(state)
 
 
+@forks_among_threads
 def test_a_forked_child_can_sample_and_exit_while_its_parent_reads_ahead(tmp_path):
     script = """if True:
         import os, sys

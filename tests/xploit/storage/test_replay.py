@@ -16,6 +16,7 @@ from rlkit.common.codec import Codec
 from rlkit.common.errors import ConfigError, SpaceError, StorageError
 from rlkit.common.module import Context
 from rlkit.xploit.storage import HotColdReplay, PrioritizedReplay, UniformReplay
+from tests.sanitized.marks import measures_memory
 from tests.xploit.storage.replays import (
     CHOICE,
     NUMBER,
@@ -70,6 +71,7 @@ def test_a_final_observation_is_not_replaced_by_the_next_episodes_first(kind):
     assert per_row(batch, batch.next_obs[:, 0]) == {0: 1, 1: 2, 2: 101, 3: 102}
 
 
+@measures_memory
 def test_ten_thousand_stacks_take_one_frame_each():
     replay = make("prioritized", 10**6, spaces.Box(0, 255, (4, 84, 84), np.uint8), frame_stack=4)
     frames = np.random.default_rng(0).integers(256, size=(10_004, 84, 84), dtype=np.uint8)
@@ -82,6 +84,7 @@ def test_ten_thousand_stacks_take_one_frame_each():
     assert_array_equal(batch.next_obs, [frames[t + 1 : t + 5] for t in batch.index])
 
 
+@measures_memory
 def test_overwritten_frames_are_freed():
     replay = make("uniform", 10, spaces.Box(0, 255, (2, 50_000), np.uint8), frame_stack=2)
     before = resident_bytes()
@@ -92,6 +95,7 @@ def test_overwritten_frames_are_freed():
 
 
 @pytest.mark.parametrize("cls", [UniformReplay, PrioritizedReplay, HotColdReplay])
+@measures_memory
 def test_capacity_costs_no_memory_until_it_is_filled(cls):
     before = resident_bytes()
     replay = cls(20_000_000).build(NUMBER, CHOICE)
