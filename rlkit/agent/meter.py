@@ -60,7 +60,8 @@ class Meter:
         return asdict(self)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        vars(self).update(vars(Meter(**{**state, "usage": Usage(**state["usage"])})))
+        totals = {k: type(getattr(Meter, k))(v) for k, v in state.items() if k != "usage"}
+        vars(self).update(vars(Meter(Usage.from_state_dict(state["usage"]), **totals)))
 
     def _catch_up(self) -> None:
         if self._since:

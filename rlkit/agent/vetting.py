@@ -11,7 +11,7 @@ from rlkit.common.nodes import nodes
 from rlkit.common.transitions import Transitions
 
 _ROWS = {"obs", "action", "reward", "next_obs", "terminated", "truncated", "env", "first"}
-_KINDS = {"reward": "f", "terminated": "b", "truncated": "b", "env": "i", "first": "b"}
+_KINDS = {"reward": "f", "terminated": "b", "truncated": "b", "env": "iu", "first": "b"}
 
 
 def check_state(state: Mapping[str, Any], envs: Envs) -> None:
@@ -19,6 +19,11 @@ def check_state(state: Mapping[str, Any], envs: Envs) -> None:
     for _, node in nodes(state):
         if isinstance(node, Mapping) and node.keys() >= _ROWS:
             _check_rows(Transitions.from_state_dict(node), envs)
+    if recorded := state.get("recording", {}).get("rows"):
+        count = len(recorded["first"])
+        _check_array("first", recorded["first"], (count,), "b")
+        if recorded["mask"] is not None:
+            _check_array("mask", recorded["mask"], (count, envs.action.mask_width), "b")
 
 
 def _check_rows(rows: Transitions, envs: Envs) -> None:

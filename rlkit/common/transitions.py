@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from rlkit.common.codec import Leaves
+from rlkit.common.errors import StorageError
 
 __all__ = ["Transitions", "successors"]
 
@@ -39,7 +40,13 @@ class Transitions:
 
     @staticmethod
     def concatenate(parts: Sequence["Transitions"]) -> "Transitions":
-        return _combine(parts, np.concatenate)
+        try:
+            return _combine(parts, np.concatenate)
+        except (ValueError, KeyError) as error:
+            raise StorageError(
+                f"Rows of experience with different columns cannot be joined ({error!r:.200}). "
+                "If some came from a checkpoint, restore it from a copy."
+            ) from error
 
     def state_dict(self) -> dict[str, Any]:
         return {item.name: getattr(self, item.name) for item in fields(self)}

@@ -15,6 +15,7 @@ from torch.nn import functional
 
 from rlkit.kernels.autograd import Gradients, attach, runs_natively
 from rlkit.kernels.backend import native
+from rlkit.kernels.inputs import KernelError
 
 LOG_STD_RANGE = (-20.0, 2.0)
 _HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
@@ -43,7 +44,10 @@ def categorical_score(logits: Tensor, action: Tensor, mask: Tensor | None) -> Se
         def pullback(grads: Sequence[np.ndarray], _: bool) -> Gradients:
             return (native.nn.categorical_score_backward(*inputs, grads[0], grads[1]),)
 
-        return attach(native.nn.categorical_score(*inputs), pullback, logits)
+        try:
+            return attach(native.nn.categorical_score(*inputs), pullback, logits)
+        except ValueError as error:  # a stored action that is not among the choices
+            raise KernelError(str(error)) from None
     log_p = _masked(logits, mask).log_softmax(1)
     finite = log_p if mask is None else torch.where(mask, log_p, 0)
     return log_p.gather(1, action.long()).squeeze(1), -(log_p.exp() * finite).sum(1)

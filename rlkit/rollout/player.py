@@ -90,12 +90,13 @@ class Player:
                 raise NotResumedError(env_state.TOO_LONG)
             elif self._replay(saved) != sight:
                 raise NotResumedError(env_state.DIVERGED)
+            self.doubts(saved)  # which can then be asked for safely
+            self.total, self.length = float(saved["total"]), int(saved["length"])
         except Exception as error:
             self._keep_statistics(saved)
             if isinstance(error, NotResumedError):
                 raise
             raise NotResumedError(f"restoring it raised {type(error).__name__}: {error}") from error
-        self.total, self.length = float(saved["total"]), int(saved["length"])
         return sight
 
     def doubts(self, saved: Mapping[str, Any]) -> set[str]:
@@ -130,7 +131,7 @@ class Player:
 
     def _keep_statistics(self, saved: Mapping[str, Any]) -> None:
         """A new episode can still be normalised as the old ones were."""
-        for layer, state in zip(self._wrappers, saved["wrappers"], strict=True):
+        for place, layer in enumerate(self._wrappers):
             if layer in self._lasting:
                 with suppress(Exception):  # the caller already warns that this env starts anew
-                    set_state(layer, state)
+                    set_state(layer, saved["wrappers"][place])

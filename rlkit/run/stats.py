@@ -55,6 +55,7 @@ class Stats:
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.episodes, self.seconds = int(state["episodes"]), float(state["seconds"])
-        self._recent = deque(((float(r), int(n), won) for r, n, won in state["recent"]), WINDOW)
+        recent = state["recent"]
+        self._recent = deque(((float(r), int(float(n)), won) for r, n, won in recent), WINDOW)
         self._sums = {name: [float(s), max(int(n), 1)] for name, (s, n) in state["sums"].items()}
         self._means = {name: float(mean) for name, mean in state["means"].items()}

@@ -38,6 +38,10 @@ class Usage:
         self.cost += cost
         self.bandwidth += float(effective_bandwidth_cost(context + output, reused))
 
+    @staticmethod
+    def from_state_dict(state: Mapping[str, Any]) -> "Usage":
+        return Usage(**{name: type(getattr(Usage, name))(total) for name, total in state.items()})
+
     @property
     def served_tokens(self) -> int:
         return self.context_tokens + self.output_tokens
@@ -113,4 +117,4 @@ class Backbone(Module):
         return {"usage": asdict(self.usage)}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        vars(self.usage).update(asdict(Usage(**state["usage"])))
+        vars(self.usage).update(asdict(Usage.from_state_dict(state["usage"])))

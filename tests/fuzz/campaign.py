@@ -120,8 +120,6 @@ def main(numbers):
             print(f"{number} {change} -> {outcome}", flush=True)
             outcome = "faults"
         counts[outcome] += 1
-        if number % 100 == 99:
-            print(dict(counts), file=sys.stderr, flush=True)
     print(dict(counts))
     return bool(counts["faults"])
 

@@ -181,3 +181,56 @@ def test_weights_that_are_not_numbers_give_an_error_of_ours(tmp_path):
     forgery.arrays["actor"]["actor.distribution.log_std"][:] = np.nan
     with pytest.raises(rlkit.RlkitError, match="not finite"):
         rlkit.load(forgery.write(tmp_path / "forged")).train(2)
+
+
+def test_a_stored_action_that_is_no_choice_gives_an_error_of_ours(tmp_path):
+    forgery = Forgery(KEPT / "ppg")
+    forgery.arrays["storage"]["storage.rows.extras.sample"][:] = -1
+    with pytest.raises(rlkit.RlkitError, match="not a whole number from 0 to 1"):
+        rlkit.load(forgery.write(tmp_path / "forged")).train(8)
+
+
+def test_a_total_of_tokens_that_is_no_number_is_refused_at_load(tmp_path):
+    forgery = Forgery(KEPT / "text")
+    forgery.state("backbone")["usage"]["dict"]["requests"] = "many"
+    with pytest.raises(CheckpointError, match="many"):
+        rlkit.load(forgery.write(tmp_path / "forged"))
+
+
+@pytest.mark.parametrize(("name", "part"), [("first", np.s_[:, None]), ("mask", np.s_[:, 1:])])
+def test_recorded_observations_that_do_not_fit_are_refused_at_load(name, part, tmp_path):
+    forgery = Forgery(KEPT / "ppo")
+    arrays = forgery.arrays["recording"]
+    arrays[f"recording.rows.{name}"] = arrays[f"recording.rows.{name}"][part]
+    with pytest.raises(CheckpointError, match=f"{name} is not an array of shape"):
+        rlkit.load(forgery.write(tmp_path / "forged"))
+
+
+def test_a_stored_column_of_another_shape_gives_an_error_of_ours(tmp_path):
+    forgery = Forgery(KEPT / "ppg")
+    arrays, name = forgery.arrays["storage"], "storage.rows.extras.sample"
+    arrays[name] = arrays[name][..., None]
+    with pytest.raises(rlkit.RlkitError, match="cannot be joined"):
+        rlkit.load(forgery.write(tmp_path / "forged")).train(8)
+
+
+@pytest.mark.parametrize("keys", [["fingerprints"], ["total"], ["origin", "wrappers"]], ids=str)
+def test_an_env_whose_state_is_malformed_starts_anew_and_says_so(forgery, load, keys):
+    forgery.state("envs")["envs"][0]["dict"].update(dict.fromkeys(keys))
+    agent = load()
+    with pytest.warns(RlkitWarning, match=r"1 of 2 envs .* start new episodes"):
+        assert agent.train(2)["steps"] == 62
+
+
+def test_an_episodes_memory_that_is_no_table_is_refused_at_load(tmp_path):
+    forgery = Forgery(KEPT / "td3-ride")
+    forgery.state("reward")["parts"]["dict"]["counts"]["dict"]["kept"] = [1, 1]
+    with pytest.raises(CheckpointError, match="not a table"):
+        rlkit.load(forgery.write(tmp_path / "forged"))
+
+
+def test_an_episodes_length_beyond_any_float_is_refused_at_load(tmp_path):
+    forgery = Forgery(KEPT / "ppo")
+    forgery.state("progress")["stats"]["dict"]["recent"][0]["tuple"][1] = 10**400
+    with pytest.raises(CheckpointError, match="too large"):
+        rlkit.load(forgery.write(tmp_path / "forged"))

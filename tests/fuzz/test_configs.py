@@ -97,6 +97,8 @@ def fault_in(folder, text):
 @example("wrappers = ", "[0]")
 @example("eval_env = ", "[]")
 @example("logger = ", "[0]")
+@example('storage.name = "hot_cold"\nstorage.directory = ', VALUES[-1])
+@example('reward.name = "disagreement"\nreward.num_models = ', "1e15")
 @example('encoder.name = "combined"\nencoder.encoders = ', '"none"')
 @example('policy.name = "categorical_q_network"\npolicy.high = ', "9" * 99)
 @given(st.sampled_from(list(places())), st.sampled_from(VALUES))

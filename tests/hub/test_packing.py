@@ -146,8 +146,9 @@ def test_an_env_with_a_private_option_has_to_be_passed_by_whoever_loads(key, tmp
     value = "hunter2" if key == "api_key" else str(tmp_path / "map.xml")
     with PPO(spec.id, env_kwargs={key: value}, run_dir=tmp_path / "run") as agent:
         agent.train(16)
+    given = {"env": spec.id, "env_kwargs": {key: value}} if key == "map_file" else {}
     with pytest.warns(RlkitWarning, match=f"kwargs.{key} looks like"):
-        model = hub.pack(tmp_path / "run", tmp_path / "out", episodes=2)
+        model = hub.pack(tmp_path / "run", tmp_path / "out", episodes=2, **given)
     assert not holding(model.folder, value)
     assert "env=...)" in card_of(model)
     with hub.load_model(model.folder, spec.id) as agent:

@@ -1,13 +1,14 @@
 """The heads of off-policy actor-critics."""
 
 from functools import reduce
+from typing import Annotated
 
 import torch
 from torch import Tensor, nn
 
 from rlkit.common.module import Context
 from rlkit.common.network import Kernel
-from rlkit.common.options import Count, Widths
+from rlkit.common.options import Count, Range, Widths
 from rlkit.kernels.mlp import Activation, Mlp
 from rlkit.xploit.policy.base import Policy
 
@@ -53,7 +54,7 @@ class ActorTwinCritic(Policy):
         hidden: Widths | None = None,
         activation: Activation | None = None,
         *,
-        critics: Count = 2,
+        critics: Annotated[int, Range(1, 1000)] = 2,
         bottleneck: Count | None = None,
     ) -> None:
         super().__init__()

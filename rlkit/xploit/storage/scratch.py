@@ -81,7 +81,10 @@ class Scratch:
 
 def check_directory(directory: str) -> Path:
     """`directory` as an absolute path, if files could be made there. It may not exist yet."""
-    path = Path(directory).expanduser().absolute()
+    try:
+        (path := Path(directory).expanduser().absolute()).exists()
+    except (OSError, RuntimeError) as error:  # a name that is too long, or an unknown ~user
+        raise ConfigError(f"directory={directory!r:.80} cannot be used: {error!s:.80}.") from None
     nearest = next(folder for folder in (path, *path.parents) if os.path.lexists(folder))
     if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
         raise ConfigError(

@@ -24,7 +24,7 @@ class Disagreement(LearnedReward):
         bootstrap: The chance that a model learns from a row.
     """
 
-    num_models: Annotated[int, Range(2)] = 5
+    num_models: Annotated[int, Range(2, 1000)] = 5
     bootstrap: Rate = 0.8
 
     def setup(self, context: Context) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from rlkit.common.codec import Leaves
-from rlkit.common.errors import ConfigError
+from rlkit.common.errors import CheckpointError, ConfigError
 from rlkit.common.transitions import Transitions
 
 _PIECE = 128  # rows that are scored together, which costs their number squared
@@ -46,8 +46,10 @@ class Episodes:
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         if len(state["kept"]) == len(self.kept):  # other envs have episodes of their own
-            self.kept = [np.array(kept) for kept in state["kept"]]
-            self._over = [bool(over) for over in state["over"]]
+            kept, over = list(map(np.array, state["kept"])), list(map(bool, state["over"]))
+            if any(own.ndim != 2 and not ended for own, ended in zip(kept, over, strict=True)):
+                raise CheckpointError("An episode's memory is not a table. Load an undamaged one.")
+            self.kept, self._over = kept, over
 
     def _pieces(self, rows: Transitions) -> Iterator[tuple[int, list[int], bool]]:
         """Runs of one episode's rows: the env, the row numbers, and whether they begin it."""
