@@ -8,6 +8,8 @@ ROBOSUITE := build/robosuite/bin/python
 PLUGINS := $(wildcard plugins/*)
 NATIVE := $(shell find rlkit_native -type f)
 CXX_FILES := $(filter %.cpp %.h %.hpp,$(NATIVE) $(shell find deploy -type f))
+SANITIZED_TESTS := tests/sanitized tests/kernels tests/xploit/storage tests/compatibility/test_checkpoints.py
+SANITIZED_TESTS += tests/language/engine/test_cache.py
 # TensorRT-RTX builds engines without a GPU.
 EXTRAS := dev,box2d,minigrid,video,tensorrt-rtx,language,quantize,remote,tensorboard,textworld,webshop
 EXTRAS := $(EXTRAS),huggingface,ray,report,wandb
@@ -18,6 +20,7 @@ export ORT_DISABLE_TELEMETRY := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
 
 .PHONY: demo test test-plugins test-matrix test-runner test-extras test-robosuite test-cluster
+.PHONY: test-sanitized
 .PHONY: lint format wheel-smoke setup clean
 .PHONY: bench learning scores exploration echorl asynchronous deployment engine language
 .PHONY: soak kills
@@ -50,6 +53,18 @@ test-cluster: .venv/.plugins
 	$(BIN)/python -c "import transformers, tests.language.support as s; \
 		transformers.AutoTokenizer.from_pretrained(s.MODEL)"
 	.ci/loopback $(BIN)/python -m pytest -q tests/cluster
+
+# Python is not built with the sanitizers, so their run-time library has to be loaded first, and
+# the C++ one with it for exceptions. Python and torch keep memory until exit, which is no leak.
+test-sanitized: setup
+	cmake -S rlkit_native -B build/sanitized -DRLKIT_SANITIZE=ON \
+		-DPython_EXECUTABLE=$(CURDIR)/$(BIN)/python \
+		-Dpybind11_DIR=$$($(BIN)/python -m pybind11 --cmakedir)
+	cmake --build build/sanitized --parallel $$(nproc)
+	RLKIT_SANITIZED=$(CURDIR)/build/sanitized PYTHONPATH=$(CURDIR)/tests/sanitized/site \
+		LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
+		$(BIN)/python -m pytest -q --capture=sys $(SANITIZED_TESTS)
 
 # It runs on the kernels' references, to spare a second build of the extension.
 test-robosuite: build/robosuite/.installed
