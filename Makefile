@@ -11,7 +11,7 @@ CXX_FILES := $(filter %.cpp %.h %.hpp,$(NATIVE) $(shell find deploy -type f))
 SANITIZED_TESTS := tests/sanitized tests/kernels tests/xploit/storage tests/compatibility/test_checkpoints.py
 SANITIZED_TESTS += tests/language/engine/test_cache.py
 # TensorRT-RTX builds engines without a GPU.
-EXTRAS := dev,box2d,minigrid,video,tensorrt-rtx,language,quantize,remote,tensorboard,textworld,webshop
+EXTRAS := dev,docs,box2d,minigrid,video,tensorrt-rtx,language,quantize,remote,tensorboard,textworld,webshop
 EXTRAS := $(EXTRAS),huggingface,ray,report,wandb
 # Experiments resume from their results, so each commit gets its own.
 COMMIT = $(shell git describe --always --dirty)
@@ -21,7 +21,7 @@ export HF_HUB_DISABLE_TELEMETRY := 1
 
 .PHONY: demo test test-plugins test-matrix test-runner test-extras test-robosuite test-cluster
 .PHONY: test-sanitized
-.PHONY: lint format wheel-smoke setup clean
+.PHONY: docs lint format wheel-smoke setup clean
 .PHONY: bench learning scores exploration echorl asynchronous deployment engine language
 .PHONY: soak kills
 
@@ -77,6 +77,10 @@ lint: .venv/.plugins
 	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
 	$(BIN)/mypy rlkit $(PLUGINS:%=%/src)
 	$(BIN)/lint-imports
+
+# mkdocstrings lays signatures out with the ruff on PATH.
+docs: setup
+	PATH="$(CURDIR)/$(BIN):$$PATH" mkdocs build
 
 format: setup
 	$(BIN)/ruff check --fix .

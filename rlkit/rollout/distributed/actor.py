@@ -25,9 +25,6 @@ from rlkit.rollout.stepper import Resumed
 if TYPE_CHECKING:
     from rlkit.xploit.scheduler import Scheduler
 
-#: Slow envs' rows are sent after this many seconds, and do not wait for the rest of a request.
-LONGEST_REQUEST = 0.25
-
 
 @dataclass(frozen=True)
 class Orders:
@@ -39,6 +36,7 @@ class Orders:
     window: int | None
     workers_per_env: float
     timeout: float
+    longest: float  # seconds after which slow envs' rows are sent, without the rest of a request
 
 
 class RolloutActor:
@@ -114,6 +112,7 @@ class RolloutActor:
         self._policy: OwnPolicy | SharedPolicy = (
             OwnPolicy(orders.maker, "cpu", stream) if orders.maker else SharedPolicy(worker)
         )
+        self._longest = orders.longest
         source = orders.make_source(len(self._index))
         seed = derive_seed(seed, stream)  # for the workers that it has to restart
         workers = int(np.ceil(orders.workers_per_env * source.num_envs))
@@ -134,7 +133,7 @@ class RolloutActor:
     def _play(
         self, collector: Collector | AsyncCollector, quota: int, pieces: list[Transitions]
     ) -> None:
-        explore, deadline = self._asking("explore"), time.monotonic() + LONGEST_REQUEST
+        explore, deadline = self._asking("explore"), time.monotonic() + self._longest
         for left in range(quota, 0, -collector.num_envs):
             if isinstance(collector, AsyncCollector):
                 collector.backlog_limit = left

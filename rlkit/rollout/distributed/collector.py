@@ -17,7 +17,7 @@ from rlkit.env.registered import registrations
 from rlkit.rollout.backlog import join, split
 from rlkit.rollout.base import warn
 from rlkit.rollout.collector import Explore
-from rlkit.rollout.distributed.actor import LONGEST_REQUEST, Orders
+from rlkit.rollout.distributed.actor import Orders
 from rlkit.rollout.distributed.fleet import Fleet, Member, Placement, blamed
 from rlkit.rollout.distributed.policy import Edition, Publisher
 from rlkit.rollout.pool import SLOW_WORK, check_workers
@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 
 _AHEAD = 2  # requests that an actor holds, so that it has the next one when it ends this
 _LOOK_EVERY = 0.002  # seconds; a look at Ray costs as much as a small update
+_PATIENCE = 0.25  # the seconds that a few slow actors work on a request before they answer
+_EARLY_PARCELS = 64  # a second, from many of them; a parcel costs the learner milliseconds
 _MAX_RESTARTS = 3  # of one actor, with no row between them
 
 
@@ -107,11 +109,12 @@ class RayCollector(StreamingCollector[Fleet]):
             scheduler.timeout = timeout
         maker = None if self.placement.num_inference_workers else fleet.maker
         workers = self.num_workers / self.num_envs
-        orders = Orders(make_source, maker, scheduler, self.window, workers, self.timeout)
+        longest = max(_PATIENCE, self.placement.num_actors / _EARLY_PARCELS)
+        orders = Orders(make_source, maker, scheduler, self.window, workers, self.timeout, longest)
         fleet.orders = registrations(), cloudpickle.dumps(orders)
         # Workers' steps are timed where they run, and restarting one may take long.
         timed_there = scheduler is not None or self.num_workers or publisher.slow
-        fleet.patience = self.timeout + (SLOW_WORK if timed_there else LONGEST_REQUEST)
+        fleet.patience = self.timeout + (SLOW_WORK if timed_there else longest)
         source.close()  # the probe is of no use here
         self._version = None
 
