@@ -23,7 +23,7 @@ export HF_HUB_DISABLE_TELEMETRY := 1
 .PHONY: test-sanitized
 .PHONY: docs lint format wheel-smoke setup clean
 .PHONY: bench learning scores exploration echorl asynchronous deployment engine language
-.PHONY: soak kills
+.PHONY: cluster soak kills
 
 demo: setup
 	$(BIN)/python docs/examples/demo.py runs/demo
@@ -121,6 +121,9 @@ soak: setup
 # Needs Linux, and `unshare --mount` for the disk that it fills.
 kills: setup
 	$(BIN)/python hub/benchmarks/kills.py --results runs/kills-$(COMMIT).jsonl
+
+cluster: .venv/.bench
+	.ci/loopback $(BIN)/python hub/benchmarks/cluster.py --results runs/cluster-$(COMMIT).jsonl
 
 engine: setup
 	$(BIN)/python hub/benchmarks/engine.py

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from rlkit.common.codec import Leaves, Tree
-from rlkit.common.errors import RlkitWarning, SpaceError
+from rlkit.common.errors import RlkitWarning
 from rlkit.common.options import check_value
+from rlkit.common.transitions import check_first
 from rlkit.xploit.actor import Actor
 from rlkit.xploit.memory import Memory
 from rlkit.xploit.text_pilot import pilot_for
@@ -36,12 +37,10 @@ class Acting:
     def accept(self, obs: Tree, mask: Any, first: Any) -> tuple[Leaves, Any, np.ndarray, bool]:
         """A caller's arguments as checked batches, and whether they were batched."""
         leaves, batched = self.actor.obs_codec.accept(obs)
-        rows, flags = len(leaves[0]), np.asarray(first)
+        rows = len(leaves[0])
         if mask is not None:
             mask = self.actor.action_codec.accept_mask(mask, rows, batched)
-        if flags.shape not in ((), (rows,)) or flags.dtype.kind not in "biuf":
-            raise SpaceError(f"first must be one bool, or one for each of {rows} rows.")
-        return leaves, mask, np.full(rows, flags, bool), batched
+        return leaves, mask, np.full(rows, check_first(first, rows), bool), batched
 
     def preview(self, obs: Leaves, first: np.ndarray) -> Any:
         """What `actor.features` takes for observations that would come next. It changes nothing."""

@@ -1,13 +1,14 @@
 """The one record of experience, which collectors yield and storages take."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
 
 from rlkit.common.codec import Leaves
-from rlkit.common.errors import StorageError
+from rlkit.common.errors import SpaceError, StorageError
 
 __all__ = ["Transitions", "successors"]
 
@@ -65,6 +66,15 @@ def successors(rows: Transitions) -> np.ndarray:
     successor = np.full(len(rows), -1)
     successor[this[continues]] = following[continues]
     return successor
+
+
+def check_first(first: Any, rows: int) -> np.ndarray:
+    """A caller's marks of where episodes start: one for all rows, or one for each."""
+    with suppress(ValueError):  # ragged
+        flags = np.asarray(first)
+        if flags.shape in ((), (rows,)) and flags.dtype.kind in "biuf":
+            return flags
+    raise SpaceError(f"first must be one bool, or {rows} of them, but got {first!r:.80}.")
 
 
 def _combine(parts: Sequence[Transitions], merge: Callable[[Any], np.ndarray]) -> Transitions:

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias
 import numpy as np
 
 from rlkit.common.codec import Leaves, Tree
-from rlkit.common.errors import ConfigError, ExportError, RlkitWarning, SpaceError
+from rlkit.common.errors import ConfigError, ExportError, RlkitWarning
 from rlkit.common.noise import draw_noise
 from rlkit.common.options import Natural, check_value
 from rlkit.common.seeding import derive_seed
+from rlkit.common.transitions import check_first
 from rlkit.deploy.description import Description
 from rlkit.deploy.shortcut import shortcut
 from rlkit.deploy.signature import Memory
@@ -71,8 +72,8 @@ class DeployedPolicy:
             return action
         leaves, batched = signature.obs.accept(obs)
         rows = len(leaves[0])
-        if not isinstance(first, bool) and not _are_flags(first, rows):
-            raise SpaceError(f"first must be one bool, or {rows} of them, but got {first!r:.80}.")
+        if not isinstance(first, bool):
+            check_first(first, rows)
         if mask is not None:
             mask = signature.action.accept_mask(mask, rows, batched)
         if noise is not None:
@@ -192,11 +193,3 @@ def for_any_batch(run: Run, batches: range) -> Run:
         return list(map(np.concatenate, zip(*results, strict=True)))
 
     return in_pieces
-
-
-def _are_flags(first: Any, rows: int) -> bool:
-    try:
-        flags = np.asarray(first)
-    except ValueError:  # ragged
-        return False
-    return flags.shape in ((), (rows,)) and flags.dtype.kind in "biuf"

@@ -246,3 +246,9 @@ def test_a_class_in_a_file_is_an_env_once_the_user_names_it(tmp_path, monkeypatc
     assert rlkit.load(path, "my_swings:Swing").eval(1).mean_return == 3.0
     with pytest.raises(ConfigError, match="no env called 'Path'"):
         PPO("pathlib:Path")
+
+
+@pytest.mark.parametrize("first", [[True, [False]], [True] * 3, "yes"])
+def test_marks_of_first_that_do_not_fit_the_batch_are_refused(first):
+    with pytest.raises(rlkit.RlkitError, match="first must be one bool, or 2 of them"):
+        PPO("CartPole-v1").act(np.zeros((2, 4)), first=first)
