@@ -59,6 +59,7 @@ class AgentPublisher(_Remembering):
         self._owner = weakref.ref(agent)
         self._networks = weakref.ref(agent.actor), agent.backbone and weakref.ref(agent.backbone)
         self.slow = agent.backbone is not None
+        self._due = self._updates = 0  # off-policy: the next version's step, and this one's updates
 
     def maker(self) -> PolicyMaker:
         agent = self._owner()
@@ -73,7 +74,7 @@ class AgentPublisher(_Remembering):
         agent = self._agent
         if (rollouts := getattr(agent, "rollouts", None)) is not None:
             return rollouts
-        if self._clock.steps >= vars(self).get("_due", 0):
+        if self._clock.steps >= self._due:
             self._due, self._updates = self._clock.steps + agent._backlog_limit // 2, agent.updates
         return self._updates
 
