@@ -18,6 +18,8 @@ COMMIT = $(shell git describe --always --dirty)
 
 export ORT_DISABLE_TELEMETRY := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
+# The tests start hundreds of interpreters, and each would compile rlkit again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-plugins test-matrix test-runner test-extras test-robosuite test-cluster
 .PHONY: test-sanitized

@@ -9,6 +9,8 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
+pytest_plugins = ["tests.thrift"]
+
 settings.register_profile(
     "seeded",
     derandomize=True,

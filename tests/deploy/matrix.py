@@ -76,23 +76,29 @@ def every_case(registry=rlkit.registry):
     return [dict(zip(main, row, strict=True)) for row in itertools.product(*main.values())]
 
 
+def _types_fit(case, registry):
+    slots = registry.get("agent", case["agent"]).slots
+    return all(
+        slot in slots and slots[slot].takes(registry.get(slot, case[slot]))
+        for slot in ("encoder", "planner", "policy", "distribution")
+        if case[slot]
+    )
+
+
 @cache
 def sample(registry=rlkit.registry):
     """A few valid cases that between them hold each value that any valid case holds."""
     values, rng, chosen = axes(registry), random.Random(0), []
     wanted = [(axis, value) for axis in values for value in values[axis] if value]
-
-    def novelty(case):
-        return sum(not any(old[axis] == case[axis] for old in chosen) for axis in case)
+    plain = [{"policy": None, "distribution": None, **case} for case in every_case(registry)]
 
     for axis, value in reversed(wanted):  # the choosiest modules first
-        if any(case[axis] == value for case in chosen):
+        held = {item for case in chosen for item in case.items()}
+        if (axis, value) in held:
             continue
-        cases = [{"policy": None, "distribution": None, **c} for c in every_case(registry)]
-        cases = [
-            case | {axis: value} for case in cases if axis == "agent" or case[axis] in (value, None)
-        ]
+        cases = [c | {axis: value} for c in plain if axis == "agent" or c[axis] in (value, None)]
+        cases = [case for case in cases if _types_fit(case, registry)]
         rng.shuffle(cases)
-        cases.sort(key=novelty, reverse=True)
+        cases.sort(key=lambda case: len(case.items() & held))  # the newest first
         chosen += itertools.islice((case for case in cases if build(case, registry)), 1)
     return chosen

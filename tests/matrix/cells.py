@@ -1,11 +1,9 @@
 """Each registered agent with each registered module: where the pair fits, or why it never does."""
 
-import zlib
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import product
 
-import numpy as np
 from gymnasium import spaces
 
 import rlkit
@@ -13,7 +11,7 @@ from rlkit.agent import OnPolicyAgent
 from rlkit.common.errors import ConfigError
 from rlkit.common.slots import SLOTS
 from tests.deploy import matrix
-from tests.envs import Spaces
+from tests.matrix.envs import Resumable
 
 POINT = spaces.Box(-1, 1, (2,))
 OBSERVATIONS = {key: matrix.OBSERVATIONS[key] for key in ("vector", "image", "grid")} | {
@@ -28,29 +26,6 @@ ARGUMENTS = {
 #: On other spaces, these would do just what a plainer module does.
 SHOWN_BY = {"joint": "dict", "combined": "mixed", "decoupled_actor_critic": "image"}
 STEPS = 48  # enough for several updates of every kind
-
-
-class Resumable(Spaces):
-    def state_dict(self):
-        return {"t": self.t, "rng": self.np_random.bit_generator.state, "mask": self.allowed()}
-
-    def load_state_dict(self, state):
-        self.t, self.mask = int(state["t"]), state["mask"]
-        self.np_random.bit_generator.state = state["rng"]
-
-    def step(self, action):
-        # What follows depends on the action, or episodes from one seed would all tie in GRPO.
-        self.np_random.bit_generator.advance(zlib.crc32(str(action).encode()))
-        obs, reward, *rest = super().step(action)
-        if "desired_goal" in getattr(obs, "keys", tuple)():
-            reward = self.compute_reward(obs["achieved_goal"], obs["desired_goal"], {})
-        return obs, float(reward), *rest
-
-    def allowed(self):
-        return getattr(self, "mask", None)
-
-    def compute_reward(self, achieved_goal, desired_goal, info):
-        return -np.linalg.norm(achieved_goal - desired_goal, axis=-1)
 
 
 @dataclass(frozen=True)
