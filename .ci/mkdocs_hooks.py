@@ -4,13 +4,14 @@ import ast
 import logging
 import os
 import re
-from functools import cache
 from pathlib import Path
 
 from mkdocs.config.defaults import MkDocsConfig
 from mkdocs.structure.files import File, Files, InclusionLevel
 from mkdocs.structure.pages import Page
 from pymdownx.slugs import slugify
+
+from rlkit.common.internal import public_modules
 
 ROOT = Path(__file__).resolve().parent.parent
 DOCS = ROOT / "docs"
@@ -34,19 +35,6 @@ AGENTS = """
       show_root_toc_entry: false
 """
 log = logging.getLogger("mkdocs.hooks")
-
-
-@cache
-def public_modules() -> dict[str, str]:
-    """Each module with an `__all__`, and the first paragraph of its docstring."""
-    found = {}
-    for file in (ROOT / "rlkit").rglob("*.py"):
-        text = file.read_text("utf-8")
-        if re.search(r"^__all__\b", text, re.MULTILINE):
-            name = ".".join(file.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
-            summary = (ast.get_docstring(ast.parse(text)) or "").partition("\n\n")[0]
-            found[name] = " ".join(summary.split())
-    return dict(sorted(found.items()))
 
 
 def on_config(config: MkDocsConfig) -> None:
@@ -78,7 +66,8 @@ def on_page_markdown(markdown: str, page: Page, **_: object) -> str:
     uri = page.file.src_uri
     if uri == "api.md":
         rows = [
-            f"| [`{name}`](api/{name}.md) | {text} |" for name, text in public_modules().items()
+            f"| [`{name}`](api/{name}.md) | {_summary(file)} |"
+            for name, file in public_modules().items()
         ]
         table = "\n".join(["| Module | Holds |", "|---|---|", *rows])
         return markdown.replace("<!-- modules -->", table)
@@ -94,6 +83,12 @@ def on_page_markdown(markdown: str, page: Page, **_: object) -> str:
 def on_post_page(output: str, page: Page, **_: object) -> None:
     for address in FETCHED.findall(output):
         log.warning(f"{page.file.src_uri} fetches {address}. Keep a copy in docs/ instead.")
+
+
+def _summary(module: Path) -> str:
+    """The first paragraph of its docstring."""
+    docstring = ast.get_docstring(ast.parse(module.read_text("utf-8"))) or ""
+    return " ".join(docstring.partition("\n\n")[0].split())
 
 
 def _uri(file: Path) -> str:

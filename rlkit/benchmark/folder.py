@@ -13,6 +13,7 @@ from rlkit.benchmark.trial import Trial
 from rlkit.common.errors import CheckpointError, ConfigError
 from rlkit.common.options import check_value
 from rlkit.common.version import __version__
+from rlkit.common.wording import few
 from rlkit.config.settings import leaves
 from rlkit.evaluation import Results, Run, read_results, write_results
 from rlkit.evaluation.results_file import RESULTS
@@ -36,7 +37,7 @@ class BenchmarkFolder:
         if (path / PLAN).exists():
             self._read()
         elif path.is_file() or (names := _strangers(path)):
-            held = "is a file" if path.is_file() else f"holds other files ({disk.few(names)})"
+            held = "is a file" if path.is_file() else f"holds other files ({few(names)})"
             raise CheckpointError(f"{path} {held}. Choose a new or empty folder.")
 
     def add(self, trials: Iterable[Trial]) -> None:

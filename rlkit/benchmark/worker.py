@@ -5,8 +5,6 @@ import pickle
 import signal
 import socket
 import sys
-import threading
-import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -15,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from rlkit.common.errors import RlkitError
+from rlkit.common.orphans import when_orphaned
 from rlkit.common.secrecy import without_secrets
 from rlkit.rollout.channel import Channel
 
@@ -29,7 +28,8 @@ class Outcome:
 
 
 def main(parent: int, end: int) -> None:
-    threading.Thread(target=_follow, args=(parent,), daemon=True).start()
+    # Soon, so that the run's folder is free for the next attempt.
+    when_orphaned(parent, lambda: os.killpg(os.getpid(), signal.SIGKILL), every=0.05)
     os.set_inheritable(end, False)
     channel = Channel(socket.socket(fileno=end))
     with suppress(EOFError, ConnectionError):
@@ -68,10 +68,3 @@ def _printing_to(log: Path | None) -> Iterator[None]:
     with suppress(OSError):
         if not log.stat().st_size:
             log.unlink()
-
-
-def _follow(parent: int) -> None:
-    """Dies with the parent, so that the run's folder is free for the next attempt."""
-    while os.getppid() == parent:
-        time.sleep(0.05)
-    os.killpg(os.getpid(), signal.SIGKILL)

@@ -18,6 +18,7 @@ from rlkit.config.settings import Setting, merge, parse_flag, traced_to
 from rlkit.hub.loading import is_address, locate
 from rlkit.hub.packed import is_packed
 from rlkit.run.folder import find_checkpoint
+from rlkit.run.manifest import EXPORTED
 
 if TYPE_CHECKING:
     from rlkit.agent import Agent
@@ -29,7 +30,7 @@ _DEVICE = re.compile(r"(auto|cpu)|(cuda|tensorrt|cann)(?::([0-9]{1,4}))?")
 
 
 def is_exported(path: Path) -> bool:
-    return path.suffix.lower() in (".onnx", ".engine") and not (path.is_dir() or address_of(path))
+    return path.suffix.lower() in EXPORTED and not (path.is_dir() or address_of(path))
 
 
 def address_of(path: Path) -> str | None:

@@ -7,14 +7,13 @@ import re
 import shlex
 import sys
 import tempfile
-import threading
-import time
 import warnings
 from contextlib import chdir
 from pathlib import Path
 from typing import Any, NoReturn
 
 from rlkit.common.errors import ConfigError, MissingExtraError, RlkitError, RlkitWarning
+from rlkit.common.orphans import when_orphaned
 from rlkit.config.building import Blueprint, gather
 from rlkit.config.settings import traced_to
 from rlkit.copilot.screening import UnsafeError, screen
@@ -118,16 +117,10 @@ def _verdict(guard: _Guard, command: str, toml: str | None) -> tuple[str, str]:
     return ("refused", guard.stopped) if guard.stopped else verdict
 
 
-def _end_with(parent: int) -> None:
-    """If the parent is killed, nothing watches this process's memory any more."""
-    while os.getppid() == parent:
-        time.sleep(0.05)
-    os._exit(1)
-
-
 def main(request: Path, results: Path) -> None:
     """Writes a line of JSON for each trial, as soon as it ends."""
-    threading.Thread(target=_end_with, args=[os.getppid()], daemon=True).start()
+    # If the parent is killed, nothing watches this process's memory any more.
+    when_orphaned(os.getppid(), lambda: os._exit(1), every=0.05)
     asked = json.loads(request.read_bytes())
     with results.open("a", buffering=1) as out:
         sys.addaudithook(guard := _Guard())

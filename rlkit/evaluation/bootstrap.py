@@ -8,8 +8,8 @@ import numpy as np
 
 from rlkit.common.errors import ConfigError, RlkitWarning
 from rlkit.common.options import Natural, Range, check_value
+from rlkit.common.wording import few
 from rlkit.evaluation.scores import Scores
-from rlkit.run.disk import few
 
 ENOUGH_RUNS = 5
 _CELLS = 2**16  # counts drawn at a time, which then stay in the cache

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from rlkit.common.errors import ConfigError, suggest
+from rlkit.common.wording import few
 from rlkit.evaluation.results import Curve, Results, Run
 from rlkit.evaluation.scores import numbers
-from rlkit.run.disk import few
 
 
 def normalize(

@@ -12,6 +12,7 @@ from typing import Literal
 
 from rlkit.common.errors import ConfigError, DataError
 from rlkit.common.options import check_value
+from rlkit.common.wording import few
 from rlkit.evaluation.readers.event_files import read_event_files
 from rlkit.evaluation.readers.finding import Found, Kind, find
 from rlkit.evaluation.readers.log import Log
@@ -21,7 +22,7 @@ from rlkit.evaluation.readers.run_folders import read_run_folder
 from rlkit.evaluation.readers.tables import read_ranges, read_table
 from rlkit.evaluation.results import Results, Run
 from rlkit.evaluation.results_file import read_results
-from rlkit.run.disk import PathLike, few
+from rlkit.run.disk import PathLike
 
 _SHORT = 0.75  # of the longest run on its task, below which a run's length is remarked on
 

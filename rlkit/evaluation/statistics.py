@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike
 
 from rlkit.common.errors import ConfigError
 from rlkit.common.options import check_value
+from rlkit.common.wording import few
 from rlkit.evaluation.bootstrap import Bootstrap, warn_of_few_runs
 from rlkit.evaluation.results import Curve
 from rlkit.evaluation.scores import Scores, ScoresLike, Statistic, numbers
-from rlkit.run.disk import few
 
 _GRID = 50  # the most step counts that sample_efficiency picks
 _DRAWS = 2**22  # resamples × thresholds held at a time

@@ -12,6 +12,7 @@ import rlkit
 from rlkit.common.errors import CheckpointError, ConfigError
 from rlkit.common.options import Count, Natural, check_value
 from rlkit.common.version import __version__
+from rlkit.common.wording import few
 from rlkit.evaluation import Curve, Results, Run, write_results
 from rlkit.evaluation.settings import settings_of
 from rlkit.hub.card import model_card
@@ -105,7 +106,7 @@ def _check_vacant(folder: Path) -> None:
         )
     if others := [name for name in disk.names_in(folder) if name not in _OF_A_CLONE]:
         raise CheckpointError(
-            f"Cannot pack a model into {folder}: it holds {disk.few(others)}. "
+            f"Cannot pack a model into {folder}: it holds {few(others)}. "
             "Choose a new or empty folder."
         )
 

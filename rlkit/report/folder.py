@@ -6,6 +6,7 @@ from pathlib import Path
 
 from rlkit.common.errors import CheckpointError
 from rlkit.common.version import __version__
+from rlkit.common.wording import few
 from rlkit.run import disk
 from rlkit.run.documents import read_object, render
 from rlkit.run.manifest import check_version
@@ -24,7 +25,7 @@ def replace_report(folder: Path, files: Mapping[str, bytes]) -> None:
             present = [path for path in sorted(folder.iterdir()) if path.name in both]
             if foreign := [path.name for path in present if not _is_one_of(path, both[path.name])]:
                 raise CheckpointError(
-                    f"{folder} holds {disk.few(foreign)}, which no report wrote, or which changed "
+                    f"{folder} holds {few(foreign)}, which no report wrote, or which changed "
                     "since. Nothing was written. Rename what you want to keep and remove the "
                     "rest, or choose another folder."
                 )

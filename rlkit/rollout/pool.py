@@ -14,6 +14,7 @@ from rlkit.rollout.base import warn
 from rlkit.rollout.processes import Worker, gather, stop
 from rlkit.rollout.reader import Reader, mask_comes_and_goes
 from rlkit.rollout.shared import SharedStep, anonymous_file
+from rlkit.rollout.shares import share_out
 from rlkit.rollout.stepper import EnvGroup, Resumed
 from rlkit.rollout.worker import Job
 
@@ -66,8 +67,7 @@ class WorkerPool(EnvGroup):
             )
         source.close()  # the probe is of no use here
         self._count, self._timeout = source.num_envs, timeout
-        edges = [self._count * i // num_workers for i in range(num_workers + 1)]
-        self._shares = list(map(slice, edges, edges[1:]))
+        self._shares = share_out(self._count, num_workers)
         self._workers: list[Worker] = []
         self._owner = os.getpid()
 

@@ -15,6 +15,7 @@ from typing import Any
 
 from rlkit.common.errors import EnvError, RlkitError
 from rlkit.rollout.channel import Channel
+from rlkit.rollout.shares import in_words
 from rlkit.rollout.worker import GRACE
 
 # A new interpreter that never imports the user's script, which therefore needs no guard.
@@ -36,9 +37,7 @@ class Worker:
 
     def __init__(self, index: int, rows: slice, file: int) -> None:
         self.rows = rows
-        last = rows.stop - 1
-        envs = f"env {last}" if rows.start == last else f"envs {rows.start} to {last}"
-        self.name = f"Worker {index} ({envs})"
+        self.name = f"Worker {index} ({in_words(rows)})"
         ours, theirs = socket.socketpair()
         with ours, theirs:
             numbers = os.getpid(), theirs.fileno(), file

@@ -4,7 +4,6 @@ import os
 import pickle
 import signal
 import socket
-import threading
 import time
 import traceback
 from contextlib import ExitStack, suppress
@@ -14,6 +13,7 @@ from typing import Any
 import gymnasium as gym
 
 from rlkit.common.errors import EnvError, RlkitError
+from rlkit.common.orphans import when_orphaned
 from rlkit.env.portable_ids import register_ids
 from rlkit.env.source import check_spaces
 from rlkit.rollout.channel import Channel
@@ -127,7 +127,7 @@ def main(parent: int, end: int, file: int) -> None:
     """Answers each order with its result or an RlkitError, until the parent hangs up."""
     for number in (signal.SIGINT, signal.SIGTERM):  # the parent may want to save first
         signal.signal(number, lambda *_: None)
-    threading.Thread(target=_follow, args=(parent,), daemon=True).start()
+    when_orphaned(parent, _end)
     os.set_inheritable(end, False)
     os.set_inheritable(file, False)
     channel = Channel(socket.socket(fileno=end))
@@ -155,9 +155,7 @@ def _obey(servant: _Servant, message: bytes) -> Any:
     return fault
 
 
-def _follow(parent: int) -> None:
-    """Ends this process and its children once the parent is gone, even if an env hangs."""
-    while os.getppid() == parent:
-        time.sleep(0.25)
+def _end() -> None:
+    """Ends this process and its children, even if an env hangs."""
     time.sleep(GRACE)
     os.killpg(os.getpid(), signal.SIGKILL)

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from rlkit.common.errors import CheckpointError
+from rlkit.common.wording import few
 from rlkit.run import disk
 from rlkit.run.attachments import ATTACHMENT
 from rlkit.run.disk import PathLike
@@ -114,7 +115,7 @@ def _check_target(folder: Path) -> None:
     is_damaged_one = MANIFEST in names and len(others) < len(names)
     if others and saved_id(folder) is None and not is_damaged_one:
         raise CheckpointError(
-            f"Cannot save to {folder}: it is not a checkpoint, and holds {disk.few(others)}. "
+            f"Cannot save to {folder}: it is not a checkpoint, and holds {few(others)}. "
             "Choose a new or empty folder."
         )
 

@@ -56,11 +56,6 @@ def names_in(folder: Path) -> list[str]:
     return sorted(item.name for item in folder.iterdir() if item.name not in _CLUTTER)
 
 
-def few(names: list[str]) -> str:
-    """The first names of a list, for a message."""
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
-
-
 def sync(path: Path) -> None:
     """Waits until a file's bytes, or a folder's names, are on the disk."""
     if sys.platform == "win32" and path.is_dir():

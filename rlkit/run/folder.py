@@ -13,6 +13,7 @@ import filelock
 
 from rlkit.common.errors import CheckpointError, ConfigError
 from rlkit.common.version import __version__
+from rlkit.common.wording import few
 from rlkit.run import disk
 from rlkit.run.checkpoint import is_data_file, write_checkpoint
 from rlkit.run.disk import PathLike
@@ -306,5 +307,5 @@ def _check_vacant(folder: Path) -> None:
     if others := [n for n in names if n not in leftovers and not disk.DRAFT.fullmatch(n)]:
         raise CheckpointError(
             f"{folder} cannot be a run folder, because it holds other files "
-            f"({disk.few(others)}). Choose a new or empty folder."
+            f"({few(others)}). Choose a new or empty folder."
         )

@@ -9,7 +9,8 @@ from typing import Any
 
 from rlkit.common.errors import CheckpointError
 from rlkit.common.version import __version__
-from rlkit.run.disk import few, names_in
+from rlkit.common.wording import few
+from rlkit.run.disk import names_in
 from rlkit.run.documents import (
     MAX_BYTES,
     from_document,
@@ -21,6 +22,7 @@ from rlkit.run.documents import (
 
 MANIFEST = "manifest.json"
 FORMAT_VERSION = 1
+EXPORTED = (".onnx", ".engine")  # the suffixes of a policy that is no checkpoint
 _FORMAT = "rlkit-checkpoint"
 _OWN_KEYS = ("format", "format_version", "package_version", "id", "parts", "checksum")
 _PICKLED = (".pt", ".pth", ".pkl", ".pickle", ".zip", ".ckpt", ".npz", ".joblib")
@@ -113,7 +115,7 @@ def _why_not_a_checkpoint(path: Path) -> str:
     if path.is_dir():
         held = f"It holds {few(names)}" if (names := names_in(path)) else "It is empty"
         return f"There is no checkpoint at {path}: it has no {MANIFEST}. {held}. {wanted}"
-    if path.suffix.lower() in (".onnx", ".engine"):
+    if path.suffix.lower() in EXPORTED:
         return f"{path} is an exported policy, not a checkpoint. Open it with rlkit.deploy.load."
     if path.suffix.lower() in _PICKLED:
         return (

@@ -6,16 +6,15 @@ A line is a name, and for what can be called, its parameters as Python writes th
 import ast
 import importlib
 import inspect
-import re
 from pathlib import Path
 
 import typer
 
 import rlkit
 from rlkit.cli import app
+from rlkit.common.internal import public_modules
 
 SNAPSHOT = Path(__file__).with_name("api.txt")
-_EXPORTS = re.compile(r"^__all__\b", re.MULTILINE)
 
 
 def describe(brief=False):
@@ -49,13 +48,9 @@ def breaches(promised, now):
 
 
 def _exported():
-    root = Path(rlkit.__file__).parent
-    for file in sorted(root.rglob("*.py")):
-        if _EXPORTS.search(file.read_text("utf-8")):
-            parts = file.relative_to(root.parent).with_suffix("").parts
-            module = importlib.import_module(".".join(parts).removesuffix(".__init__"))
-            for name in module.__all__:
-                yield f"{module.__name__}.{name}", getattr(module, name)
+    for module in map(importlib.import_module, public_modules()):
+        for name in module.__all__:
+            yield f"{module.__name__}.{name}", getattr(module, name)
 
 
 def _is_ours(value):

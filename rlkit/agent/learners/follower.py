@@ -3,8 +3,6 @@
 import os
 import signal
 import sys
-import threading
-import time
 import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -16,6 +14,7 @@ from rlkit.agent.learners.link import FOREVER, LOOPBACK, PATIENCE, Link, dist
 from rlkit.agent.learners.part import Part
 from rlkit.agent.learners.state import State
 from rlkit.common.errors import RlkitError
+from rlkit.common.orphans import when_orphaned
 
 
 def serve(link: Link) -> Any:
@@ -57,7 +56,7 @@ def main(parent: int, rank: int, size: int, threads: int) -> None:
     """A subprocess. Its standard input has the device, and then the path of the store."""
     for number in (signal.SIGINT, signal.SIGTERM):  # the chief may want to save first
         signal.signal(number, signal.SIG_IGN)
-    threading.Thread(target=_follow, args=(parent,), daemon=True).start()
+    when_orphaned(parent, lambda: os._exit(0))
     torch.set_num_threads(threads)
     device, path = os.fsdecode(sys.stdin.buffer.read()).split("\n", 1)
     with placed(device, rank) as device:
@@ -85,9 +84,3 @@ def _join(store: Any, rank: int, size: int, host: str, device: str) -> None:
         pass
     except Exception:
         traceback.print_exc()
-
-
-def _follow(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(0.25)
-    os._exit(0)

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from rlkit.common.errors import DataError, require, suggest
+from rlkit.common.wording import few
 from rlkit.evaluation.readers.log import EVALUATION, TRAINING, WINDOW, Log, setting
-from rlkit.run.disk import few
 
 _TAGS = {  # the first that a log has is used
     "eval_return": EVALUATION,

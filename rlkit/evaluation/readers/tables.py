@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rlkit.common.errors import suggest
+from rlkit.common.wording import few
 from rlkit.evaluation.readers import headings
 from rlkit.evaluation.readers.names import ENV_ID, UNNAMED
 from rlkit.evaluation.readers.sheet import Cell, Sheet, is_number, is_words
 from rlkit.evaluation.results import Curve, Results, Run, Status
-from rlkit.run.disk import few
 
 _NUMBERED = {
     "seed": re.compile(r"(?:(?:seed|run|trial|rep|s)[ _#=-]*)?(\d{1,20})", re.I),

@@ -221,7 +221,7 @@ class RayCollector(StreamingCollector[Fleet]):
             pieces, updates = zip(*self._pieces, strict=True)
             known = [] if self._waiting is None or self._updates is None else [self._updates]
             self._waiting = join(self._waiting, Transitions.concatenate(pieces))
-            self._pieces, self._queued, self._updates = deque(), 0, min(*updates, *known, 2**62)
+            self._pieces, self._queued, self._updates = deque(), 0, min([*updates, *known])
 
     def _save_envs(self) -> list[Any] | None:
         saved = super()._save_envs()

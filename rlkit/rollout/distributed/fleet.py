@@ -17,6 +17,7 @@ from rlkit.rollout.distributed.policy import Edition, Memories, PolicyMaker
 from rlkit.rollout.distributed.room import check_room
 from rlkit.rollout.pool import SLOW_WORK
 from rlkit.rollout.reader import mask_comes_and_goes
+from rlkit.rollout.shares import in_words, share_out
 from rlkit.rollout.stepper import EnvGroup, Resumed
 
 _POLL = 1.0  # the most seconds between looks at the deadlines
@@ -57,8 +58,7 @@ class Member:
 
     @property
     def name(self) -> str:
-        first, last = self.envs.start, self.envs.stop - 1
-        return f"Actor {self.index} (env{f's {first} to' if last > first else ''} {last})"
+        return f"Actor {self.index} ({in_words(self.envs)})"
 
 
 class Fleet(EnvGroup):
@@ -70,9 +70,7 @@ class Fleet(EnvGroup):
     memories: list[Memories]
 
     def __init__(self, placement: Placement, num_envs: int) -> None:
-        count = placement.num_actors
-        edges = [num_envs * index // count for index in range(count + 1)]
-        self.placement, self.shares = placement, list(map(slice, edges, edges[1:]))
+        self.placement, self.shares = placement, share_out(num_envs, placement.num_actors)
         self.members: list[Member] = []
         #: For the collector to read and clear: members whose actors have gone, and what happened.
         self.lost: dict[Member, str] = {}

@@ -7,6 +7,7 @@ from typing import Any
 from rlkit.common.errors import ConfigError
 from rlkit.common.module import Context
 from rlkit.common.options import Count, Natural, NonNegative
+from rlkit.common.wording import counted
 from rlkit.run.loggers.base import Logger
 from rlkit.run.loggers.judging import Judge, Mode
 
@@ -60,7 +61,7 @@ class EarlyStopping(Judge):
             return f"{self.metric} is {value:.6g}, which reaches the threshold of {goal:.6g}"
         if self.patience is None or self._waited < self.patience:
             return None
-        count = f"{self._waited} evaluation" + "s" * (self._waited > 1)
+        count = counted(self._waited, "evaluation")
         if self._best is None:
             return f"{self.metric} has not been finite in {count}"
         gain = f"gained more than {self.min_delta:g}" if self.min_delta else "improved"
