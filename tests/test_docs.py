@@ -13,7 +13,7 @@ FORMATS = {
     "Checkpoint": "run.manifest",
     "Replay": "xploit.storage.ring_replay",
     "Cold segment": "xploit.storage.segment",
-    "Run folder": "run.folder",
+    "Run folder": "run.run_config",
     "Run's error": "run.error_file",
     "Exported policy": "deploy.signature",
     "Benchmark": "benchmark.folder",

@@ -12,7 +12,8 @@ import numpy as np
 import rlkit
 from rlkit.agent import DQN, PPO, SAC, Agent
 from rlkit.common.transitions import Transitions
-from rlkit.run.folder import RunFolder, read_metrics
+from rlkit.run import read_metrics
+from rlkit.run.folder import RunFolder
 from rlkit.run.resources import MEASURED
 from rlkit.xploit.storage import HotColdReplay
 

@@ -26,10 +26,10 @@ from scores import EPISODES, SEEDS
 import rlkit
 import rlkit.cli
 from rlkit.evaluation import Curve, Results, Run, read_results, write_results
-from rlkit.evaluation.settings import settings_of
 from rlkit.hub.packed import is_packed, read_model
 from rlkit.hub.results import CURVES, FINAL
 from rlkit.run.checkpoint import read_header
+from rlkit.run.settings import settings_of
 
 ROOT = Path(__file__).resolve().parents[2]
 SCORES, VERSION = "hub/results/scores.jsonl", "rlkit/common/version.py"

@@ -1,7 +1,6 @@
 """The side of an agent that an algorithm sees: what it fills in, and what it can use."""
 
 import copy
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -20,21 +19,24 @@ from rlkit.agent.modes import Modes
 from rlkit.agent.optimizers import GRACE, check_stepping
 from rlkit.agent.options import AgentOptions
 from rlkit.agent.prior import Prior
-from rlkit.agent.slot import Slot
+from rlkit.agent.reward_scale import RewardScale
+from rlkit.agent.slot import InSlot, Slot, Slots
 from rlkit.agent.target import Target
 from rlkit.common.codec import Leaves, Tree
-from rlkit.common.errors import ConfigError, RlkitWarning
-from rlkit.common.module import Clock
+from rlkit.common.errors import ConfigError
+from rlkit.common.module import Clock, Context, Module
 from rlkit.common.network import to_tensor
 from rlkit.common.schedules import Schedule, value_at
 from rlkit.common.seeding import derive_seed
 from rlkit.common.transitions import Transitions
+from rlkit.deploy import Trained
 from rlkit.kernels.adam import Adam
 from rlkit.rollout.collector import Explore
-from rlkit.run.loggers import Logger
+from rlkit.run import Logger
 from rlkit.run.stats import Stats
 from rlkit.xploit.actor import Actor
-from rlkit.xploit.encoder import Encoder, TorchEncoder, default_encoder
+from rlkit.xploit.encoder import Encoder, default_encoder
+from rlkit.xploit.inputs import Inputs
 from rlkit.xploit.memory import Memory
 from rlkit.xploit.planner import Planner, Plans
 from rlkit.xploit.scheduler import Scheduler
@@ -47,29 +49,13 @@ if TYPE_CHECKING:
     from rlkit.agent.learners.team import Team
 
 
-class _InSlot:
-    """Reads the module in a slot. Assigning is refused, as it would skip `set`'s checks."""
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self.slot = name
-
-    def __get__(self, agent: "Algorithm | None", owner: type) -> Any:
-        if agent is None:
-            return self
-        module = agent._assembly.modules.get(self.slot)
-        return module.module if type(module) is TorchEncoder else module
-
-    def __set__(self, agent: "Algorithm", value: Any) -> None:
-        raise ConfigError(f"agent.{self.slot} cannot be assigned. Use agent.set({self.slot}=...).")
-
-
 class Algorithm:
     """The modules in their slots, and the hooks of the training loop. `Agent` adds the calls."""
 
     Options: type[AgentOptions] = AgentOptions
     options: AgentOptions
     #: What each slot takes. In a subclass, a module's name in place of a Slot sets the default.
-    slots: ClassVar[dict[str, Any]] = {
+    slots: ClassVar[Slots] = {
         "encoder": Slot(Encoder, lambda context: default_encoder(context.obs)),
         "planner": Slot(Planner, optional=True),
         "scheduler": Slot(Scheduler, optional=True),
@@ -86,9 +72,9 @@ class Algorithm:
     #: itself: its losses are means over rows, and any share of the rows takes the same steps.
     shares_updates: ClassVar[bool] = False
 
-    encoder, planner, policy, storage = _InSlot(), _InSlot(), _InSlot(), _InSlot()
-    scheduler, distribution, augmentation, reward = _InSlot(), _InSlot(), _InSlot(), _InSlot()
-    backbone, logger = _InSlot(), _InSlot()
+    encoder, planner, policy, storage = InSlot(), InSlot(), InSlot(), InSlot()
+    scheduler, distribution, augmentation, reward = InSlot(), InSlot(), InSlot(), InSlot()
+    backbone, logger = InSlot(), InSlot()
     actor: Actor
     # For asynchronous collection: what keeps the envs stepping while the agent learns, and the
     # most rows that may be collected ahead of it.
@@ -103,6 +89,9 @@ class Algorithm:
     seed: int
     pretraining: bool
     rng: np.random.Generator  # for the algorithm's own draws
+    target_steps: int  # where the latest `train` call was to end
+    _busy: bool  # within `train` or `setup`
+    _reward_scale: RewardScale | None
     _curiosity: Curiosity | None = None
     _meter: Meter | None = None  # on a text task
     _team: "Team | None" = None  # with several learners
@@ -164,6 +153,30 @@ class Algorithm:
     def estimate_value(self, obs: Tree, mask: Tensor | None) -> Tensor:
         """The critic's value (B,) of raw observations under the current policy."""
         raise self._lacks("estimate_value(self, obs, mask)", "returns each row's value")
+
+    # For an algorithm whose steps have several parts, such as one for each agent of a team.
+
+    @classmethod
+    def adopt(cls, slot: str, module: Module) -> Module:
+        """What goes in a slot when `module` is given for it, such as a holder of copies of it."""
+        return module
+
+    def make_inputs(self, context: Context) -> Inputs:
+        """The actor's first step, which holds the statistics of observations."""
+        return Inputs(context.obs, self.options.normalize_obs)
+
+    def make_reward_scale(self, context: Context) -> RewardScale:
+        """What finds `reward_spread`, with `normalize_reward`."""
+        return RewardScale(context.num_envs, self.options.gamma)
+
+    @property
+    def reward_spread(self) -> float:
+        """What rewards are divided by when learning."""
+        return self._reward_scale.spread if self._reward_scale else 1.0
+
+    def to_export(self, trained: Trained, options: dict[str, Any]) -> Trained:
+        """What `export` writes. It may remove options of its own before the exporter gets them."""
+        return trained
 
     # What an algorithm can use.
 
@@ -278,20 +291,6 @@ class Algorithm:
             f"{type(self).__name__} is offline, but cannot learn without an env. Derive it from "
             "OffPolicyAgent."
         )
-
-    def _warn_of_idling(self, steps: int) -> None:
-        lr = self.options.lr
-        if not isinstance(lr, Schedule) or lr.end:
-            return
-        idle = self.clock.steps + steps - max(lr.steps, self.clock.steps)
-        if idle > min(steps // 100, lr.steps // 100):  # not for a budget that is only rounded up
-            warnings.warn(
-                f"lr's schedule reaches 0 at step {lr.steps:,}, so {idle:,} of these {steps:,} "
-                "steps teach nothing. Give it a longer horizon. To go on from a finished run, use "
-                "finetune(lr=...) or `rlkit train --from`.",
-                RlkitWarning,
-                stacklevel=3,
-            )
 
     def _figures(self) -> dict[str, float]:
         """The agent's own totals, for each row of metrics."""

@@ -1,6 +1,5 @@
 """The agent, as users call it."""
 
-import sys
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
@@ -12,24 +11,22 @@ import torch
 from torch import Tensor, nn
 
 from rlkit import deploy
-from rlkit.agent import finetuning, saving, shipping
+from rlkit.agent import finetuning, installing, saving, shipping
 from rlkit.agent.acting import Acting
 from rlkit.agent.algorithm import Algorithm
 from rlkit.agent.assembly import Assembly
 from rlkit.agent.definition import check_class
 from rlkit.agent.description import Description
-from rlkit.agent.devices import better_device, check_speed_ups, choose_device, move
+from rlkit.agent.devices import check_speed_ups, choose_device
 from rlkit.agent.envs import Envs
 from rlkit.agent.habits import CalledHere, check_assignment, check_policy_name
 from rlkit.agent.learners.team import Team
 from rlkit.agent.loop import Loop
 from rlkit.agent.meter import metered
-from rlkit.agent.modes import Modes
-from rlkit.agent.options import parse_options
-from rlkit.agent.reward_scale import RewardScale
+from rlkit.agent.options import check_saving, parse_options, warn_of_idling
 from rlkit.common.codec import Tree
-from rlkit.common.errors import CheckpointError, ClusterError, ConfigError, EnvError, RlkitWarning
-from rlkit.common.module import Clock, Context, Module
+from rlkit.common.errors import ClusterError, ConfigError, EnvError, RlkitWarning
+from rlkit.common.module import Clock, Context
 from rlkit.common.network import seeded
 from rlkit.common.options import Count, Natural, check_value
 from rlkit.common.ranks import check_ranks, is_later_rank
@@ -38,13 +35,8 @@ from rlkit.common.slots import SLOTS
 from rlkit.deploy.recording import Recording
 from rlkit.rollout import Evaluation
 from rlkit.run.callbacks import Callback, Callbacks
-from rlkit.run.checkpoint import write_checkpoint
 from rlkit.run.disk import PathLike, as_path
 from rlkit.run.folder import RunFolder
-from rlkit.run.loggers import Logger, choosing
-from rlkit.run.stats import Stats
-from rlkit.xploit.actor import Actor
-from rlkit.xploit.inputs import Inputs
 from rlkit.xploit.scheduler import FifoScheduler
 
 
@@ -57,6 +49,9 @@ class Agent(Algorithm):
 
     _logged_at: int | None  # the steps of the latest row of metrics, and of the latest save
     _saved_at: int | None
+    _stored_since: int  # the step from which the storage has been filling
+    _last_evaluation: dict[str, float]
+    _recording: Recording
     _inheritance: finetuning.Inheritance | None = None
 
     learn = CalledHere("agent.train(num_train_steps)")
@@ -94,8 +89,7 @@ class Agent(Algorithm):
             self._folder = RunFolder.tagged(tag)
         is_new = not isinstance(env, Envs)
         if is_new:  # `load` has made its own, and adds the folder later
-            if run_dir is tag is None and "save_every" in options and self.options.save_every:
-                raise ConfigError("save_every needs somewhere to save. Give run_dir or tag.")
+            check_saving(options | {"run_dir": run_dir, "tag": tag})
             how = {"env_kwargs": env_kwargs, "wrappers": wrappers}
             actors = self.options.num_actors or 1
             usual = -(-self.default_num_envs // actors) * actors
@@ -129,10 +123,9 @@ class Agent(Algorithm):
             **self._replay_needs(),
         )
         self._assembly = Assembly(type(self).__name__, self.slots, context, adopt=self.adopt)
-        self._begin(self._assembly.swap(_with_one_logger(modules, None)))
+        installing.begin(self, installing.assembled(self, modules))
         if self.options.num_learners > 1:
             self._team = Team(self)
-        self._busy = False
 
     @property
     def steps(self) -> int:
@@ -164,13 +157,7 @@ class Agent(Algorithm):
                 f"set() swaps modules, but {name} is an option. Give it when the agent is made, "
                 f"or go on from these networks with finetune({name}=...)."
             )
-        assembly = self._assembly.swap(_with_one_logger(modules, self.logger))
-        if choosing.is_a_change(modules.get("logger")):
-            choosing.hand_over(self.logger, assembly.modules.get("logger"))
-        is_another = assembly.modules["encoder"] is not self._assembly.modules["encoder"]
-        self._install(assembly, afresh=False)
-        if self._chooses_device and is_another and (device := better_device(assembly)):
-            self._move(device)
+        installing.swap(self, modules)
         return self
 
     def reset(self) -> Self:
@@ -185,7 +172,7 @@ class Agent(Algorithm):
             self._folder.archive()
         self._envs.load_state_dict(None)
         self._assembly.restart()
-        self._begin(self._assembly)
+        installing.begin(self, self._assembly)
         return self
 
     def finetune(self, env: Any = None, **changes: Any) -> Self:
@@ -220,7 +207,7 @@ class Agent(Algorithm):
             check_ranks(self.options.num_learners, ", or 1 for a separate agent in each")
         if self._team and not self._writes:
             return self._team.follow()
-        self._warn_of_idling(steps)
+        warn_of_idling(self.options.lr, self.steps, steps)
         if steps and self.stop_reason:
             warnings.warn(
                 f"No step is taken, as the run has stopped early: {self.stop_reason}. To go on, "
@@ -318,24 +305,9 @@ class Agent(Algorithm):
         `info` is any JSON to keep in the manifest, under that key. Of the learners that torchrun
         has started, only rank 0 writes.
         """
-        if not self._writes:
-            return as_path(path)
-        header, state = saving.header(self), saving.state(self, check_value("replay", replay, bool))
-        if info is not None:
-            header["info"] = info
-        folder, target = self._folder, as_path(path)
-        if folder and target.resolve() in (
-            folder.path.resolve(),
-            folder.path.resolve() / "checkpoint",
-        ):
-            folder.save(header, state)
-        elif target.name == "checkpoint" and RunFolder.holds_run(target.parent):
-            raise CheckpointError(
-                f"{target} belongs to the run in {target.parent}, which saving there would lose. "
-                "Choose another folder."
-            )
-        else:
-            write_checkpoint(target, header, state)
+        target, replay = as_path(path), check_value("replay", replay, bool)
+        if self._writes:
+            saving.save(self, target, replay, info)
         return target
 
     def export(self, path: PathLike, **options: Any) -> deploy.Exported:
@@ -373,114 +345,6 @@ class Agent(Algorithm):
     def __repr__(self) -> str:
         return f"<{type(self).__name__} on {self._envs.name}, {self.steps:,} steps>"
 
-    # For an algorithm whose steps have several parts, such as one for each agent of a team.
-
-    @classmethod
-    def adopt(cls, slot: str, module: Module) -> Module:
-        """What goes in a slot when `module` is given for it, such as a holder of copies of it."""
-        return module
-
-    def make_inputs(self, context: Context) -> Inputs:
-        """The actor's first step, which holds the statistics of observations."""
-        return Inputs(context.obs, self.options.normalize_obs)
-
-    def make_reward_scale(self, context: Context) -> RewardScale:
-        """What finds `reward_spread`, with `normalize_reward`."""
-        return RewardScale(context.num_envs, self.options.gamma)
-
-    @property
-    def reward_spread(self) -> float:
-        """What rewards are divided by when learning."""
-        return self._reward_scale.spread if self._reward_scale else 1.0
-
-    def to_export(self, trained: deploy.Trained, options: dict[str, Any]) -> deploy.Trained:
-        """What `export` writes. It may remove options of its own before the exporter gets them."""
-        return trained
-
-    # The inside.
-
-    def _begin(self, assembly: Assembly) -> None:
-        """Sets everything to step 0."""
-        options = self.options
-        self.clock.steps = self.clock.updates = 0
-        self.target_steps = 0  # where the latest `train` call was to end
-        self._stored_since = 0  # the step from which the storage has been filling
-        self._logged_at = None
-        self._last_evaluation: dict[str, float] = {}
-        self._stats = Stats()
-        self._recording = Recording(self._envs.obs, self.num_envs)
-        if "backbone" in assembly.modules:  # nothing is exported, so nothing is recorded
-            self._recording.due = sys.maxsize
-        self._reward_scale = (
-            self.make_reward_scale(assembly.context) if options.normalize_reward else None
-        )
-        self._torch_state = (
-            torch.Generator().manual_seed(derive_seed(self.seed, "torch")).get_state()
-        )
-        self._install(assembly, afresh=True)
-        self._fine_tuned = self._inheritance is not None
-        if self._inheritance:
-            self._inheritance.give_to(self)
-
-    def _install(self, assembly: Assembly, afresh: bool) -> None:
-        """Switches to `assembly`, with new optimisers and targets if any weights are new."""
-        before, previous, modules = dict(vars(self)), self._assembly, assembly.modules
-        if (
-            "scheduler" in modules
-            and "num_workers" in self._explicit
-            and not self.options.num_workers
-        ):
-            raise ConfigError(
-                "A scheduler steps the envs in workers, but num_workers=0. Leave that out, or to "
-                "step them in this process, give scheduler=None."
-            )
-        inputs = self.make_inputs(assembly.context).to(self.device) if afresh else self.actor.inputs
-        networks: list[Any] = [
-            modules.get(slot) for slot in ("encoder", "policy", "distribution", "planner")
-        ]
-        same_actor = not afresh and all(
-            module is previous.modules.get(slot)
-            for slot, module in modules.items()
-            if isinstance(module, nn.Module)
-        )
-        actor = self.actor if same_actor else Actor(inputs, *networks)
-        actor.masked = not afresh and self.actor.masked
-        same_weights = (
-            not afresh
-            and actor.policy is self.actor.policy
-            and ({*actor.parameters()} == {*self.actor.parameters()})
-        )
-        self._assembly, self.actor, self._modes = assembly, actor, Modes(actor)
-        self._storage, self._scheduler = modules["storage"], modules.get("scheduler")
-        self._saved_at = None
-        try:
-            if same_weights:
-                actor.trace = before["actor"].trace  # the optimisers read it
-            else:
-                self._busy = True
-                with seeded(derive_seed(self.seed, "setup")):
-                    self.setup()
-                self._busy = False
-            self._envs.schedule(self._scheduler)
-        except BaseException:
-            vars(self).clear()
-            vars(self).update(before)
-            raise
-        assembly.take_over_from(previous)
-        self._installed(afresh, same_actor)
-        if self._curiosity and not afresh and self._storage is not before["_storage"]:
-            self._curiosity.notes.follow(before["_storage"], self._storage)
-
-    def _move(self, device: str) -> None:
-        """Right after a new encoder has come in, when the optimisers and targets are new anyway."""
-        self._assembly = move(self._assembly, device)
-        self.device = self.actor.device = device
-        self.actor.to(device)
-        self._modes, self._busy = Modes(self.actor), True
-        with seeded(derive_seed(self.seed, "setup")):
-            self.setup()
-        self._busy = False
-
     def _takes_stale_rows(self) -> bool:
         slot = self.slots.get("scheduler")
         return slot is not None and not (slot.fault and slot.fault(FifoScheduler()))
@@ -491,9 +355,3 @@ class Agent(Algorithm):
                 f"{call}() cannot run during train() or setup(). Call it between train() calls."
                 + " An algorithm chooses its own modules in `slots`." * (call == "set")
             )
-
-
-def _with_one_logger(modules: dict[str, Any], present: Logger | None) -> dict[str, Any]:
-    if "logger" not in modules:
-        return modules
-    return modules | {"logger": choosing.combined(modules["logger"], present)}

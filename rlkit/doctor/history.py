@@ -14,12 +14,12 @@ from rlkit.common.codec import Codec, space_from_json
 from rlkit.common.errors import CheckpointError
 from rlkit.common.options import Count, check_value
 from rlkit.doctor.findings import number
-from rlkit.evaluation.readers.run_folders import CONFIG, read_config
 from rlkit.run.checkpoint import read_part
 from rlkit.run.error_file import read_error
 from rlkit.run.folder import find_checkpoint
 from rlkit.run.manifest import read_manifest
 from rlkit.run.metrics_file import METRICS, read_metrics
+from rlkit.run.run_config import CONFIG, read_config
 from rlkit.run.stats import WINDOW
 
 _GAIN = 0.25  # of the return's size, for it to count as a rise

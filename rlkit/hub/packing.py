@@ -14,16 +14,16 @@ from rlkit.common.options import Count, Natural, check_value
 from rlkit.common.version import __version__
 from rlkit.common.wording import few
 from rlkit.evaluation import Curve, Results, Run, write_results
-from rlkit.evaluation.settings import settings_of
 from rlkit.hub.card import model_card
 from rlkit.hub.packed import CARD, RECORD, Model
 from rlkit.hub.privacy import check_public, shareable
-from rlkit.run import disk
+from rlkit.run import disk, read_metrics
 from rlkit.run.checkpoint import read_checkpoint, write_checkpoint
 from rlkit.run.disk import PathLike
 from rlkit.run.documents import read_object
-from rlkit.run.folder import BEST, RunFolder, find_checkpoint, read_metrics
+from rlkit.run.folder import BEST, RunFolder, find_checkpoint
 from rlkit.run.manifest import MANIFEST
+from rlkit.run.settings import settings_of
 
 EPISODES, SEED = 100, 10_000
 ADDRESS = "hf://OWNER/NAME"

@@ -170,7 +170,7 @@ _BUILTIN = {
         ("revd", "REVD", "The Rényi divergence of an episode from the last"),
         ("mixture", "Mixture", "A weighted sum of intrinsic rewards"),
     ],
-    ("logger", "rlkit.run.loggers"): [
+    ("logger", "rlkit.run"): [
         ("tensorboard", "TensorBoardLogger", "The metrics, for TensorBoard"),
         ("wandb", "WandbLogger", "The config and the metrics, for Weights & Biases"),
         ("video", "VideoLogger", "A video at each periodic evaluation"),

@@ -84,7 +84,7 @@ def read_checkpoint(path: PathLike) -> Checkpoint:
 
 
 def read_header(path: PathLike) -> dict[str, Any]:
-    """The header alone, which opens no data file."""
+    """A checkpoint's agent, options, modules and env. Nothing is built, and no data is read."""
     folder = disk.as_path(path)
     with disk.disk_errors(f"read the checkpoint at {folder}"):
         return read_manifest(folder).header
@@ -202,11 +202,7 @@ def _open(folder: Path, record: Mapping[str, Any]) -> BufferedReader:
     if not is_data_file(name):
         raise ValueError(f"it names {name!r:.80}, which is not a data file inside the folder")
     path = folder / name
-    if path.is_symlink():
-        raise CheckpointError(
-            f"{path} is a symbolic link, which could lead outside the checkpoint. "
-            "Put the file itself there (cp -L)."
-        )
+    disk.refuse_link(path, "checkpoint")
     if not path.is_file():
         raise CheckpointError(f"{path} is missing. Copy the checkpoint's whole folder.")
     if (size := path.stat().st_size) != expected:

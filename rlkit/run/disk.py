@@ -56,6 +56,15 @@ def names_in(folder: Path) -> list[str]:
     return sorted(item.name for item in folder.iterdir() if item.name not in _CLUTTER)
 
 
+def refuse_link(path: Path, within: str) -> None:
+    """A run or a checkpoint may be a stranger's."""
+    if path.is_symlink():
+        raise CheckpointError(
+            f"{path} is a symbolic link, which could lead outside the {within}. "
+            "Put the file itself there (cp -L)."
+        )
+
+
 def sync(path: Path) -> None:
     """Waits until a file's bytes, or a folder's names, are on the disk."""
     if sys.platform == "win32" and path.is_dir():

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from rlkit.common.errors import CheckpointError
+from rlkit.common.version import __version__
+from rlkit.run.disk import replacing
 
 MAX_DEPTH = 64
 MAX_BYTES = 16 * 2**20
@@ -96,3 +98,14 @@ def read_object(path: Path) -> dict[str, Any]:
     if path.stat().st_size > MAX_BYTES:
         raise ValueError(f"it is larger than {MAX_BYTES >> 20} MiB")
     return parse_object(path.read_bytes())
+
+
+def heading(name: str, version: int) -> dict[str, Any]:
+    """The keys that open a file of each format."""
+    return {"format": name, "format_version": version, "package_version": __version__}
+
+
+def write_object(path: Path, document: Mapping[str, Any]) -> None:
+    """Replaces the file whole."""
+    with replacing(path) as draft:
+        draft.write_text(render(document) + "\n", encoding="utf-8")

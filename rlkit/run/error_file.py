@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 from rlkit.common.errors import CheckpointError
 from rlkit.common.options import Natural, check_value
-from rlkit.common.version import __version__
-from rlkit.run import disk
-from rlkit.run.documents import read_object, render
+from rlkit.common.secrecy import without_secrets
+from rlkit.run.documents import heading, read_object, write_object
 from rlkit.run.manifest import check_version
 
 ERROR = "error.json"
@@ -22,11 +21,9 @@ class Failure(NamedTuple):
 
 
 def write_error(folder: Path, steps: int, error: Exception) -> None:
-    message = str(error)[:_LONGEST].encode(errors="backslashreplace").decode()
-    head = {"format": FORMAT, "format_version": FORMAT_VERSION, "package_version": __version__}
-    document = head | Failure(steps, type(error).__name__, message)._asdict()
-    with disk.replacing(folder / ERROR) as draft:
-        draft.write_text(render(document) + "\n", encoding="utf-8")
+    message = without_secrets(str(error))[:_LONGEST].encode(errors="backslashreplace").decode()
+    failure = Failure(steps, type(error).__name__, message)
+    write_object(folder / ERROR, heading(FORMAT, FORMAT_VERSION) | failure._asdict())
 
 
 def read_error(folder: Path) -> Failure | None:

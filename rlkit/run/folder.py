@@ -12,23 +12,20 @@ from typing import Any, Self
 import filelock
 
 from rlkit.common.errors import CheckpointError, ConfigError
-from rlkit.common.version import __version__
+from rlkit.common.secrecy import redacted
 from rlkit.common.wording import few
 from rlkit.run import disk
 from rlkit.run.checkpoint import is_data_file, write_checkpoint
 from rlkit.run.disk import PathLike
-from rlkit.run.documents import read_object, render, to_document
+from rlkit.run.documents import to_document
 from rlkit.run.error_file import ERROR, write_error
-from rlkit.run.manifest import MANIFEST, check_version, read_manifest, saved_id
-from rlkit.run.metrics_file import METRICS, append_row, drop_rows_after, read_metrics
+from rlkit.run.manifest import MANIFEST, read_manifest, saved_id
+from rlkit.run.metrics_file import METRICS, append_row, drop_rows_after
+from rlkit.run.run_config import CONFIG, stored_config, write_config
 
-__all__ = ["RunFolder", "find_checkpoint", "read_metrics"]
-
-FORMAT_VERSION = 1
 LOGS = "logs"  # the loggers' files
 BEST = "best"  # the checkpoint that the logger of that name keeps
-_FORMAT = "rlkit-run"
-_CONFIG, _CHECKPOINT, _PREVIOUS, _LOCK = "config.json", "checkpoint", "previous", ".lock"
+_CHECKPOINT, _PREVIOUS, _LOCK = "checkpoint", "previous", ".lock"
 _TAG = re.compile(r"\w([\w.+=,@ -]{0,98}\w)?")
 
 
@@ -69,7 +66,7 @@ class RunFolder:
         """To continue the run whose checkpoint was loaded. Nothing is written yet."""
         folder = cls(disk.as_path(path), checkpoint_id)
         with disk.disk_errors(f"read the run at {folder.path}"):
-            stored = _read_config(folder.path)
+            stored = stored_config(folder.path)
         folder._run_id = stored.get("run") or disk.new_id()
         folder._config = stored.get("config", {})
         return folder
@@ -82,7 +79,7 @@ class RunFolder:
             if (folder / _CHECKPOINT / MANIFEST).exists():
                 return True
             return (_has_rows(folder) or (folder / _PREVIOUS).exists()) and bool(
-                _read_config(folder)
+                stored_config(folder)
             )
 
     @property
@@ -93,7 +90,7 @@ class RunFolder:
     @contextmanager
     def writing(self, config: Mapping[str, Any], steps: int) -> Iterator[None]:
         """Holds the folder for one `train` call, which starts at `steps`."""
-        with self._held(to_document(config, "config")):
+        with self._held(redacted(to_document(config, "config"))):
             with self._disk_errors():
                 if self._may_have_stale_rows or not self.has_saved:
                     for name in filter(disk.DRAFT.fullmatch, disk.names_in(self.path)):
@@ -202,7 +199,7 @@ class RunFolder:
             lock.release()
 
     def _claim(self) -> None:
-        stored = _read_config(self.path)
+        stored = stored_config(self.path)
         if self._run_id is None:
             _check_vacant(self.path)
         elif stored.get("run", self._run_id) != self._run_id:
@@ -220,15 +217,7 @@ class RunFolder:
 
     def _write_config(self, folder: Path, run_id: str | None = None) -> None:
         run_id = run_id or self._run_id or disk.new_id()
-        document = {
-            "format": _FORMAT,
-            "format_version": FORMAT_VERSION,
-            "package_version": __version__,
-            "run": run_id,
-            "config": self._config,
-        }
-        with disk.replacing(folder / _CONFIG) as draft:
-            draft.write_text(render(document) + "\n", encoding="utf-8")
+        write_config(folder, run_id, self._config)
         self._run_id = run_id
 
     @contextmanager
@@ -244,7 +233,7 @@ def find_checkpoint(path: PathLike) -> Path:
         for candidate in (folder / _CHECKPOINT, folder):
             if (candidate / MANIFEST).exists():
                 return candidate
-        if _read_config(folder):
+        if stored_config(folder):
             archive = folder / _PREVIOUS
             advice = (
                 f"Its earlier runs are in {archive}." if archive.exists() else "Train it again."
@@ -265,23 +254,6 @@ def find_checkpoint(path: PathLike) -> Path:
     return folder
 
 
-def read_identity(folder: Path) -> tuple[str, dict[str, Any]]:
-    """The id and the config of the run that is writing to `folder`. A reset gives a new id."""
-    with disk.disk_errors(f"read the run at {folder}"):
-        stored = _read_config(folder)
-    return stored["run"], stored["config"]
-
-
-def _read_config(folder: Path) -> dict[str, Any]:
-    """config.json, or nothing if that is missing, damaged or someone else's."""
-    with suppress(ValueError):
-        document = read_object(folder / _CONFIG)
-        if document.get("format") == _FORMAT:
-            check_version(folder / _CONFIG, document, FORMAT_VERSION)
-            return document
-    return {}
-
-
 def _has_rows(folder: Path) -> bool:
     return (folder / METRICS).is_file() and (folder / METRICS).stat().st_size > 0
 
@@ -299,8 +271,8 @@ def _check_vacant(folder: Path) -> None:
             "or choose another folder."
         )
     leftovers = {_LOCK}
-    if _read_config(folder):
-        leftovers |= {_CONFIG, ERROR, METRICS, LOGS}
+    if stored_config(folder):
+        leftovers |= {CONFIG, ERROR, METRICS, LOGS}
         if all(map(is_data_file, disk.names_in(folder / _CHECKPOINT))):
             leftovers.add(_CHECKPOINT)
     names = disk.names_in(folder)

@@ -14,6 +14,7 @@ from rlkit.run.disk import names_in
 from rlkit.run.documents import (
     MAX_BYTES,
     from_document,
+    heading,
     read_object,
     render,
     to_document,
@@ -43,14 +44,7 @@ class Manifest:
         header = to_document(self.header, "header")
         if taken := [key for key in _OWN_KEYS if key in header]:
             raise unsavable("header", f"the manifest itself uses the key {taken[0]!r}. Rename it.")
-        document = {
-            "format": _FORMAT,
-            "format_version": FORMAT_VERSION,
-            "package_version": __version__,
-            "id": self.id,
-            **header,
-            "parts": self.parts,
-        }
+        document = heading(_FORMAT, FORMAT_VERSION) | {"id": self.id, **header, "parts": self.parts}
         data = (render({**document, "checksum": _checksum(document)}) + "\n").encode()
         if len(data) > MAX_BYTES:
             raise unsavable("header", f"it is over {MAX_BYTES >> 20} MiB. Put data in the state.")

@@ -11,6 +11,7 @@ from typing import Any
 from rlkit.common.errors import CheckpointError
 from rlkit.run import disk
 from rlkit.run.documents import check_node, parse_object, unsavable
+from rlkit.run.run_config import CONFIG
 
 METRICS = "metrics.jsonl"
 
@@ -21,7 +22,7 @@ def read_metrics(path: disk.PathLike) -> list[dict[str, Any]]:
     with disk.disk_errors(f"read the metrics at {given}"):
         file = given / METRICS if given.is_dir() else given
         if not file.is_file():
-            if (given / "config.json").is_file():
+            if (given / CONFIG).is_file():
                 return []
             raise CheckpointError(f"There are no metrics at {given}. Give a run folder.")
         rows = []
@@ -40,11 +41,7 @@ def append_row(file: Path, row: Mapping[str, Any]) -> None:
     """Adds a whole line, or nothing if the disk is full."""
     if not isinstance(row.get("steps"), numbers.Real):
         raise unsavable("a row of metrics", "it has no number under 'steps'. Add the step count.")
-    if file.is_symlink():
-        raise CheckpointError(
-            f"{file} is a symbolic link, which could lead outside the run. "
-            "Put the file itself there (cp -L)."
-        )
+    disk.refuse_link(file, "run")
     line = memoryview(json.dumps(_plain(row, "metrics", 0)).encode() + b"\n")
     with file.open("ab", buffering=0) as stream:
         start = stream.tell()
@@ -58,6 +55,7 @@ def append_row(file: Path, row: Mapping[str, Any]) -> None:
 
 def drop_rows_after(file: Path, steps: float) -> None:
     """Removes what a killed run logged after its last checkpoint, and a torn last line."""
+    disk.refuse_link(file, "run")
     if not file.is_file():
         return
     read = end = kept = 0
@@ -65,7 +63,7 @@ def drop_rows_after(file: Path, steps: float) -> None:
         read += len(line)
         if not _is_after(line, steps):
             end, kept = read, kept + len(line)
-    if kept < end:  # only if someone else has added lines
+    if kept < end or end > file.stat().st_size:  # only if someone else has edited it
         with disk.replacing(file) as draft, draft.open("wb") as stream:
             stream.writelines(line for line in _whole_lines(file) if not _is_after(line, steps))
     elif end < file.stat().st_size:
@@ -73,8 +71,21 @@ def drop_rows_after(file: Path, steps: float) -> None:
 
 
 def _whole_lines(file: Path) -> Iterator[bytes]:
-    with file.open("rb") as stream:
-        yield from (line for line in stream if line.endswith(b"\n"))
+    """Each with its line end, of any kind. A last line that has none counts unless it is torn."""
+    with file.open(encoding="latin-1", newline="") as stream:  # which keeps every byte
+        for line in (text.encode("latin-1") for text in stream):
+            if line.endswith((b"\n", b"\r")):
+                yield line
+            elif _is_whole(line):
+                yield line + b"\n"
+
+
+def _is_whole(line: bytes) -> bool:
+    try:
+        parse_object(line)
+    except ValueError:
+        return False
+    return True
 
 
 def _is_after(line: bytes, steps: float) -> bool:

@@ -19,8 +19,7 @@ import rlkit
 from rlkit.agent import DQN, PPO, saving
 from rlkit.common.errors import CheckpointError, NotStoredError, StorageError
 from rlkit.common.transitions import Transitions
-from rlkit.run import folder
-from rlkit.run.folder import read_metrics
+from rlkit.run import folder, read_metrics
 from rlkit.run.resources import MEASURED
 from rlkit.xploit.storage import HotColdReplay
 from rlkit.xploit.storage.scratch import Scratch

@@ -18,7 +18,7 @@ from rlkit.agent.learners import checks
 from rlkit.agent.learners.splitting import divide, rows_of
 from rlkit.agent.minibatch import Minibatch
 from rlkit.common.errors import ConfigError, RlkitWarning, TrainingError
-from rlkit.run.folder import read_metrics
+from rlkit.run import read_metrics
 from rlkit.xploit.planner import History
 from tests.agent.learners_support import (
     OFF_POLICY,

@@ -14,7 +14,7 @@ import torch
 
 import rlkit
 from rlkit.agent import PPO
-from rlkit.run.folder import read_metrics
+from rlkit.run import read_metrics
 from tests.envs import Counter
 
 SMALL = "--set num_envs=2 --set num_steps=8 --set batch_size=16 --set hidden=8 --no-recipe"

@@ -22,8 +22,7 @@ from rlkit.benchmark.ray_pool import ATTEMPTS, open_pool
 from rlkit.common.errors import ClusterError, TrainingError
 from rlkit.evaluation import read_results
 from rlkit.rollout.cluster import Cluster
-from rlkit.run import Logger
-from rlkit.run.folder import read_metrics
+from rlkit.run import Logger, read_metrics
 from rlkit.xploit.encoder import MlpEncoder
 from tests.cluster.support import CPUS, add_node, alive_actors, until
 

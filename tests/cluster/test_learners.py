@@ -12,7 +12,7 @@ import torch
 import rlkit
 from rlkit.agent import PPO
 from rlkit.common.errors import RlkitWarning
-from rlkit.run.folder import read_metrics
+from rlkit.run import read_metrics
 from tests.agent.learners_support import (
     OFF_POLICY,
     ON_POLICY,

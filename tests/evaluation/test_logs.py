@@ -13,11 +13,10 @@ from rlkit.agent import DQN, PPO
 from rlkit.common.errors import DataError
 from rlkit.common.schedules import Linear, parse_schedule
 from rlkit.evaluation import Curve, read
-from rlkit.evaluation.settings import settings_of
 from rlkit.report import verdict
-from rlkit.run import read_metrics
+from rlkit.run import EarlyStopping, Several, read_metrics
 from rlkit.run.checkpoint import read_header
-from rlkit.run.loggers import EarlyStopping, Several
+from rlkit.run.settings import settings_of
 
 ENV = "CartPole-v1"
 QUICK = {"num_envs": 2, "log_every": 100}
@@ -333,3 +332,14 @@ def test_a_damaged_config_is_named(tmp_path):
         (tmp_path / "config.json").write_text(text)
         with pytest.raises(DataError, match=message):
             read(tmp_path)
+
+
+def test_any_part_of_a_run_points_to_the_run(tmp_path):
+    run = tmp_path / "run"
+    PPO(ENV, run_dir=run, **QUICK).train(2)
+    shutil.copytree(run / "checkpoint", run / "best")
+    (run / "logs" / "videos").mkdir(parents=True)
+    (tmp_path / "link").symlink_to(run / "best")
+    for part in ("run/best", "run/best/manifest.json", "run/logs/videos", "link"):
+        with pytest.raises(DataError, match=f"Give the whole folder, {run}[.]$"):
+            read(tmp_path / part)

@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 
 from rlkit.common.errors import CheckpointError, ConfigError
+from rlkit.run import read_metrics
 from rlkit.run.checkpoint import read_checkpoint, read_header, write_checkpoint
-from rlkit.run.folder import RunFolder, find_checkpoint, read_metrics
+from rlkit.run.folder import RunFolder, find_checkpoint
 
 # Holds a run folder, with a forked child as an env worker would be, until stdin closes.
 HOLDER = """
@@ -241,3 +242,34 @@ def test_a_checkpoint_is_found_in_a_run_or_on_its_own(path, tmp_path):
     assert not RunFolder.holds_run(tmp_path / "bare")
     with pytest.raises(CheckpointError, match=f"folder of runs.*{path}"):
         find_checkpoint(tmp_path)
+
+
+@pytest.mark.parametrize("end", ["\r", "\r\n", "\n"], ids=repr)
+@pytest.mark.parametrize("tail", ["", "{end}", '{end}{{"steps": 4'], ids=["bare", "ended", "torn"])
+def test_rows_are_read_and_resumed_whatever_ends_their_lines(path, end, tail):
+    train(RunFolder.create(path), 0, 3)
+    file = path / "metrics.jsonl"
+    file.write_bytes((end.join(file.read_text().splitlines()) + tail.format(end=end)).encode())
+    assert logged(path) == [1, 2, 3]
+    train(reopen(path), 3, 5)
+    assert logged(path) == [1, 2, 3, 4, 5]
+
+
+def test_resuming_does_not_cut_the_file_that_metrics_link_to(path, tmp_path):
+    train(RunFolder.create(path), 0, 1)
+    (mine := tmp_path / "mine").write_text("no line end, like a torn row")
+    (path / "metrics.jsonl").unlink()
+    (path / "metrics.jsonl").symlink_to(mine)
+    with pytest.raises(CheckpointError, match="symbolic link"):
+        train(reopen(path), 1, 2)
+    assert mine.read_text() == "no line end, like a torn row"
+
+
+def test_neither_the_config_nor_the_error_holds_a_secret(path):
+    folder, config = RunFolder.create(path), {"kwargs": {"api_key": "hunter2", "size": 3}}
+    with folder.writing(config, 0):
+        folder.save({}, {})
+        folder.record_error(0, ValueError(f"It was made with {config}"))
+    kept = json.loads((path / "config.json").read_text())["config"]
+    assert kept == {"kwargs": {"api_key": "***", "size": 3}}
+    assert "{'api_key': ***, 'size': 3}" in (path / "error.json").read_text()

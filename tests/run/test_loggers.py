@@ -8,7 +8,7 @@ import rlkit
 from rlkit.agent import DQN, PPO
 from rlkit.common.errors import ConfigError
 from rlkit.run import BestCheckpoint, EarlyStopping, Logger, Several, read_metrics
-from rlkit.run.loggers.choosing import members_of
+from rlkit.run.loggers.several import members_of
 
 
 class Notes(Logger):
@@ -134,3 +134,9 @@ def test_a_table_changes_some_loggers_and_the_others_keep_their_state():
 def test_a_mistake_among_several_loggers_is_named(given, why):
     with pytest.raises(ConfigError, match=why):
         PPO("CartPole-v1", eval_every=8, logger=given)
+
+
+@pytest.mark.parametrize("members", [["tensorboard"] * 2, ["best", Several(["best"])]], ids=str)
+def test_two_loggers_that_write_the_same_files_are_refused_at_any_depth(members):
+    with pytest.raises(ConfigError, match="would write over each other"):
+        Several(members)

@@ -103,4 +103,4 @@ def test_an_envs_secret_is_not_sent(tmp_path, monkeypatch):
     given = {"api_key": "hunter2", "size": 3}
     PPO(spec.id, env_kwargs=given, num_envs=1, run_dir=tmp_path, logger="wandb").train(1)
     sent = table(sessions(tmp_path / "logs")[0].run.config.update)
-    assert sent["env_recipe"]["kwargs"] == {"api_key": "***", "size": 3}
+    assert sent["env_kwargs"] == {"api_key": "***", "size": 3}

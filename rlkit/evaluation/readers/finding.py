@@ -7,9 +7,11 @@ from typing import Literal, TypeAlias
 from rlkit.common.errors import DataError
 from rlkit.evaluation.readers.event_files import is_event_file
 from rlkit.evaluation.readers.monitor_files import SUFFIX, is_monitor_file
-from rlkit.evaluation.readers.run_folders import CONFIG, is_run_folder
+from rlkit.evaluation.readers.run_folders import is_run_folder
 from rlkit.evaluation.results_file import RESULTS
+from rlkit.run.manifest import MANIFEST
 from rlkit.run.metrics_file import METRICS
+from rlkit.run.run_config import CONFIG
 
 Kind: TypeAlias = Literal["results", "run", "monitor", "events", "table"]
 Found: TypeAlias = dict[Kind, list[Path]]
@@ -22,17 +24,24 @@ _KINDS = (
 def find(path: Path, prefer_events: bool) -> Found:
     found: Found = defaultdict(list)
     if not path.is_dir():
+        if (path.parent / MANIFEST).is_file():
+            _refuse_part_of_run(path)
         kind = _kind_of(path)
         found[kind].append(path.parent if kind == "run" else path)
         return found
     _walk(path, found, prefer_events, set())
     if not any(found.values()):
         found["table"] = [file for file in _listing(path) if file.suffix.lower() in _TABLES]
-    if not any(found.values()) and is_run_folder(path.parent):
-        raise DataError(f"{path} is only a part of a run. Give the whole folder, {path.parent}.")
     if not any(found.values()):
+        _refuse_part_of_run(path)
         raise DataError(f"{path} holds no results. Give {_KINDS}.")
     return found
+
+
+def _refuse_part_of_run(path: Path) -> None:
+    """Such as its best checkpoint, which may be reached through a link."""
+    for run in filter(is_run_folder, (*path.resolve().parents, *path.parents)):
+        raise DataError(f"{path} is only a part of a run. Give the whole folder, {run}.")
 
 
 def _kind_of(file: Path) -> Kind:

@@ -2,33 +2,24 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from rlkit.common.errors import CheckpointError, DataError, suggest
 from rlkit.evaluation.readers.log import EVALUATION, TRAINING, Log
-from rlkit.evaluation.settings import settings_of
 from rlkit.run.checkpoint import read_part
-from rlkit.run.documents import from_document, read_object
+from rlkit.run.documents import read_object
 from rlkit.run.error_file import read_error
-from rlkit.run.folder import FORMAT_VERSION
-from rlkit.run.manifest import MANIFEST, check_version, read_manifest
+from rlkit.run.manifest import MANIFEST, read_manifest
 from rlkit.run.metrics_file import METRICS, read_metrics
+from rlkit.run.run_config import CONFIG, FORMAT, read_config
+from rlkit.run.settings import agent_name, settings_of
 
-CONFIG = "config.json"
 _MEANINGS = {"eval_return": EVALUATION, "episode_return": TRAINING}
 
 
 def is_run_folder(folder: Path) -> bool:
     with suppress(ValueError, OSError):
-        return read_object(folder / CONFIG).get("format") == "rlkit-run"
+        return read_object(folder / CONFIG).get("format") == FORMAT
     return (folder / CONFIG).is_file() and (folder / METRICS).is_file()  # so its damage is named
-
-
-def read_config(folder: Path) -> Any:
-    """Raises ValueError or KeyError if it is damaged."""
-    document = read_object(folder / CONFIG)
-    check_version(folder / CONFIG, document, FORMAT_VERSION)
-    return from_document(document["config"])
 
 
 def read_run_folder(folder: Path, tag: str | None) -> Log:
@@ -69,7 +60,7 @@ def _described(folder: Path) -> Log:
     file = folder / CONFIG
     try:
         config = read_config(folder)
-        agent, env = config["agent"]["name"] or config["agent"]["class"], config["env"]
+        agent, env = agent_name(config), config["env"]
         settings = {"agent": agent, **settings_of(config)}
         return Log(folder, method=agent, task=env["name"], seed=config["seed"], config=settings)
     except (ValueError, KeyError, TypeError, AttributeError) as error:

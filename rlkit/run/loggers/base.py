@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from rlkit.common.errors import ConfigError
+from rlkit.common.internal import internal
 from rlkit.common.module import Context, Module
 from rlkit.run.callbacks import Callback
 from rlkit.run.folder import LOGS
@@ -49,6 +50,7 @@ class Logger(Module, Callback):
         if self.config == previous.config:
             self.load_state_dict(previous.state_dict())
 
+    @internal
     def listeners(self) -> list[Callback]:
         """What the training loop calls."""
         return [self]

@@ -8,7 +8,7 @@ from rlkit.common.options import declared_options
 from rlkit.plugin import registry
 from rlkit.plugin.specs import make_members
 from rlkit.run.loggers.base import Logger
-from rlkit.run.loggers.several import Several
+from rlkit.run.loggers.several import Several, members_of
 
 
 def combined(given: Any, present: Logger | None) -> Any:
@@ -57,12 +57,6 @@ def hand_over(old: Logger | None, new: Logger | None) -> None:
         if alike := [other for other in before if type(other) is type(member)]:
             before.remove(alike[0])
             member.succeed(alike[0])
-
-
-def members_of(logger: Logger | None) -> list[Logger]:
-    if isinstance(logger, Several):
-        return [inner for member in logger.members for inner in members_of(member)]
-    return [] if logger is None else [logger]
 
 
 def _made(given: Sequence[Any]) -> list[Logger]:

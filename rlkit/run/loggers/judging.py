@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 from rlkit.common.errors import ConfigError, RlkitWarning, suggest
+from rlkit.common.internal import internal
 from rlkit.common.module import Context
 from rlkit.run.loggers.base import Logger
 
@@ -24,6 +25,7 @@ class Judge(Logger):
         self._missing_from: list[str] | None = None  # the keys of the last row, if it lacked it
         self._warned = False
 
+    @internal
     def score(self, agent: Any, metrics: Mapping[str, float]) -> float | None:
         """The metric, or None if this row has no evaluation or the metric has no value yet."""
         if "eval_return" not in metrics:
@@ -46,6 +48,7 @@ class Judge(Logger):
             self._warn()
         return None
 
+    @internal
     def beats(self, value: float, best: float | None, by: float = 0.0) -> bool:
         if not math.isfinite(value):
             return False

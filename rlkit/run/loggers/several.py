@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from rlkit.common.errors import ConfigError
+from rlkit.common.internal import internal
 from rlkit.common.module import Context
 from rlkit.plugin.specs import bind_members, make_members
 from rlkit.run.callbacks import Callback
@@ -16,7 +17,7 @@ class Several(Logger):
 
     def __init__(self, members: Sequence[Logger | str | Mapping[str, Any]]) -> None:
         self.members = make_members("Several", Logger, members)
-        kinds = [type(member) for member in self.members if member.once]
+        kinds = [type(member) for member in members_of(self) if member.once]
         if twice := [cls.__name__ for cls in kinds if kinds.count(cls) > 1]:
             raise ConfigError(f"Two of {twice[0]} would write over each other. Keep one.")
         self.config["members"] = tuple(member.fresh() for member in self.members)
@@ -24,6 +25,7 @@ class Several(Logger):
     def setup(self, context: Context) -> None:
         self.members = bind_members(self.members, context)
 
+    @internal
     def listeners(self) -> list[Callback]:
         return [listener for member in self.members for listener in member.listeners()]
 
@@ -45,3 +47,10 @@ class Several(Logger):
         with ExitStack() as stack:
             for member in self.members:
                 stack.callback(member.close)
+
+
+def members_of(logger: Logger | None) -> list[Logger]:
+    """The single loggers in it, at any depth."""
+    if isinstance(logger, Several):
+        return [inner for member in logger.members for inner in members_of(member)]
+    return [] if logger is None else [logger]

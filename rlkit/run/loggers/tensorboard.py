@@ -12,6 +12,8 @@ from rlkit.run.loggers.base import Logger
 class TensorBoardLogger(Logger):
     """Writes each row of metrics to `logs/tensorboard` in the run folder."""
 
+    once = True
+
     def setup(self, context: Context) -> None:
         self._writer: Any = None
 

@@ -8,8 +8,9 @@ from rlkit.common.errors import ConfigError, require
 from rlkit.common.module import Context
 from rlkit.common.secrecy import redacted
 from rlkit.run.disk import disk_errors
-from rlkit.run.folder import read_identity
 from rlkit.run.loggers.base import Logger
+from rlkit.run.run_config import read_identity
+from rlkit.run.settings import agent_name, settings_tree
 
 
 class WandbLogger(Logger):
@@ -43,6 +44,8 @@ class WandbLogger(Logger):
         folder = self.folder(agent, "wandb")
         wandb = require("wandb", "wandb")
         run_id, config = read_identity(agent.run_dir)
+        about = {"agent": agent_name(config), "env": config["env"]["name"]}
+        about |= {key: config[key] for key in ("seed", "tag", "pretraining")}
         with disk_errors(f"write to {folder}"):
             folder.mkdir(parents=True, exist_ok=True)  # or wandb would fall back on a temporary one
         with _explained("start its run"):
@@ -54,7 +57,7 @@ class WandbLogger(Logger):
                 id=self._id or run_id,
                 resume="allow",
                 dir=folder.parent,
-                config=redacted(_readable(config)),
+                config=redacted(about | settings_tree(config)),
                 allow_val_change=True,
                 reinit="create_new",  # leaves `wandb.run`, and any run that is open, alone
                 settings=wandb.Settings(console="off"),
@@ -85,20 +88,3 @@ def _explained(action: str) -> Iterator[None]:
             f"WandbLogger cannot {action}: {str(error).strip().rstrip('.')}. Check its options, "
             "and `wandb login` or WANDB_API_KEY. To log without an account, give mode='offline'."
         ) from error
-
-
-def _readable(config: Mapping[str, Any]) -> dict[str, Any]:
-    """The run's config under the keys that `--set` takes, for W&B to filter and group by."""
-    env, modules = config["env"], config["modules"]
-    return {
-        "agent": config["agent"]["name"] or config["agent"]["class"],
-        "env": env["name"],
-        "env_recipe": env["train"],
-        "num_envs": env["num_envs"],
-        **{key: config[key] for key in ("seed", "tag", "pretraining")},
-        **config["options"],
-        **{
-            slot: {**module.get("config", {}), "name": module["name"] or module["class"]}
-            for slot, module in modules.items()
-        },
-    }

@@ -12,7 +12,6 @@ import typer
 import rlkit
 import rlkit_offline
 from rlkit.common.errors import ConfigError
-from rlkit.run.folder import RunFolder
 
 app = typer.Typer(
     help="Record Minari data sets, and take offline agents online.",
@@ -48,7 +47,7 @@ def online(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run folder or a checkpoint.")],
 ) -> None:
     """Make a saved agent's further steps online ones. Then use `rlkit resume`."""
-    if folder.name == "checkpoint" and RunFolder.holds_run(folder.parent):
+    if folder.name == "checkpoint" and (folder / "manifest.json").exists():
         folder = folder.parent
     with rlkit.load(folder) as agent:
         if not isinstance(agent, rlkit_offline.OfflineAgent):

@@ -6,16 +6,25 @@ from typing import Any
 from rlkit.common.schedules import parse_schedule
 
 
-def settings_of(header: Mapping[str, Any]) -> dict[str, Any]:
-    """Every option, module and module's option, by its key in `--set`."""
+def settings_tree(header: Mapping[str, Any]) -> dict[str, Any]:
+    """Every option and module, with a module's options under its slot."""
     env = header["env"]
     tree = {"num_envs": env["num_envs"], **header["options"], **header["modules"]}
     if header["pretraining"]:
         tree["pretraining"] = True
     if recipe := env["train"]:
         tree |= {"env_kwargs": recipe["kwargs"], "wrappers": recipe["wrappers"] or None}
-    found = (pair for key, value in tree.items() for pair in _dotted(key, _plain(value)))
+    return {key: _plain(value) for key, value in tree.items()}
+
+
+def settings_of(header: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that have a value or were given, each by its key in `--set`."""
+    found = (pair for key, value in settings_tree(header).items() for pair in _dotted(key, value))
     return {k: v for k, v in found if v is not None or k in header["explicit"]}
+
+
+def agent_name(header: Mapping[str, Any]) -> str:
+    return header["agent"]["name"] or header["agent"]["class"]
 
 
 def _plain(value: Any) -> Any:
@@ -26,7 +35,7 @@ def _plain(value: Any) -> Any:
     if value.keys() == {"kind", "name", "plugin", "config"}:
         return {"name": value["name"], **_plain(value["config"])}
     if value.keys() == {"kind", "name", "class"}:
-        return value["class"]
+        return {"name": value["class"]}
     if value.keys() in ({"float"}, {"__tuple__"}):
         return _plain(*value.values())
     if schedule := parse_schedule(value):
