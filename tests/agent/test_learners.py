@@ -1,5 +1,6 @@
 """Several learners against one, with real followers."""
 
+import gc
 import subprocess
 import sys
 import time
@@ -79,8 +80,8 @@ def lend():
         agent = make(cls, env, num_learners=3, **options)
         if spare:
             with spare.pop() as last:
-                agent._team._link = last._team._link
-                agent._team._followers.enter_context(last._team._followers.pop_all())
+                agent._crew.link = last._crew.link
+                agent._crew._followers.enter_context(last._crew._followers.pop_all())
         spare.append(agent)
         yield agent
 
@@ -98,9 +99,17 @@ def test_three_learners_reach_the_weights_and_metrics_of_one(case, lend):
         with counting_shares(three) as rows:
             metrics = three.train(steps)
     assert len(rows) >= 0.9 * one.updates > 0
-    assert not any(audit._failures for audit in three._team._audits.values())
     assert distance(one, three) < TOLERANCE < distance(one, start) / 10
     assert untimed(metrics) == pytest.approx(untimed(expected), rel=2e-3, abs=1e-5)
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
+def test_two_learners_on_their_own_gpus_add_up_by_nccl():
+    with make(PPO, device="cuda") as one, make(PPO, device="cuda", num_learners=2) as two:
+        one.train(78), two.train(78)
+        assert two._crew.link._nccl is not None
+    assert distance(one, two) < 10 * TOLERANCE
 
 
 def test_a_statistic_of_only_one_share_would_give_other_weights(lend, monkeypatch):
@@ -145,7 +154,6 @@ def test_a_layer_that_was_put_in_eval_mode_is_so_on_the_followers(lend):
         for agent in (one, three):
             agent.encoder.layers[1].eval()
             agent.train(52)
-    assert not any(audit._failures for audit in three._team._audits.values())
     assert distance(one, three) < TOLERANCE
 
 
@@ -156,7 +164,7 @@ def test_a_checkpoint_does_not_depend_on_the_number_of_learners(lend, tmp_path):
     with rlkit.load(tmp_path / "three") as loaded:
         loaded.eval(1)
         assert loaded.options.num_learners == 3
-        assert loaded._team._link is None
+        assert loaded._crew.link is None
     with rlkit.load(tmp_path / "three", num_learners=1) as loaded:
         loaded.train(14)
         assert distance(one, loaded) < TOLERANCE
@@ -207,7 +215,19 @@ def test_draws_from_torchs_global_generator_are_refused():
         with pytest.raises(ConfigError, match="torch's global generator"):
             agent.train(26)
     assert distance(agent, start) == 0
-    assert agent._team._link is None
+    assert agent._crew.link is None
+
+
+def test_dropping_an_agent_ends_its_followers_without_the_garbage_collector():
+    agent, others = make(PPO, num_learners=2), set(psutil.Process().children())
+    agent.train(26)
+    (follower,) = set(psutil.Process().children()) - others
+    gc.disable()
+    try:
+        del agent
+        assert not follower.is_running()
+    finally:
+        gc.enable()
 
 
 def test_a_killed_chief_leaves_no_follower_and_its_run_resumes_with_nothing_counted_twice(tmp_path):

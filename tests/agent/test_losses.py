@@ -16,6 +16,7 @@ from rlkit.agent import (
     DQN,
     IMPALA,
     PPG,
+    SAC,
     TD3,
     DrAC,
     DrDAAC,
@@ -244,6 +245,35 @@ def test_drqv2_rates_noisy_actions_of_the_online_actor_on_augmented_observations
     assert_same_gradient(losses[0], regression(agent, action, later), policy)
     climb = -q_of(policy.critic, OBS, noisy(OBS)).amin(1).mean()
     assert_same_gradient(losses[1], climb, policy.actor, policy.bottleneck)
+
+
+def test_sac_adds_the_entropy_of_squashed_actions_and_tunes_its_temperature(losses):
+    agent, action = make(SAC, BOX), numbers(6, 2).tanh()
+    agent.log_alpha.data.fill_(np.log(0.5))
+    rng, policy = copy.deepcopy(agent.distribution.rng), agent.policy
+    agent.update(replayed(action))
+
+    def soft_value(critic, obs):
+        mean, log_std = policy(obs).chunk(2, 1)
+        noise = torch.from_numpy(rng.standard_normal((ROWS, 2), np.float32))
+        normal, raw = td.Normal(mean, log_std.exp()), mean + log_std.exp() * noise
+        squeeze = td.TanhTransform().log_abs_det_jacobian(raw, raw.tanh())
+        log_prob = (normal.log_prob(raw) - squeeze).sum(1)
+        return q_of(critic, obs, raw.tanh()).amin(1) - 0.5 * log_prob, log_prob
+
+    later, _ = soft_value(agent.target.critic, NEXT)
+    assert_same_gradient(losses[0], regression(agent, action, later), policy)
+    value, log_prob = soft_value(policy.critic, OBS)
+    assert_same_gradient(losses[1], -value.mean(), policy.actor)
+    excess = -log_prob.mean().item() + 2  # the target is minus the action's width
+    assert torch.autograd.grad(losses[2], agent.log_alpha)[0] == pytest.approx(excess, abs=1e-5)
+
+
+@pytest.mark.parametrize("cls", [A2C, DAAC, DDPG, DQN, DrAC, PPG, SAC, SACDiscrete, TD3])
+def test_an_agent_on_mlps_runs_every_piece_natively(cls, backend):
+    description = make(cls, BOX if cls in (DDPG, SAC, TD3) else None).describe()
+    assert {"policy", "adam"} <= description.native.keys()
+    assert set(description.native.values()) == {backend == "native"}, description.reasons
 
 
 def test_discrete_sac_sums_over_the_allowed_actions(losses):
