@@ -4,7 +4,7 @@ Both get the same settings, network, update count and torch threads, and their o
 environments. They alternate in one process, and the figure is the median of the rounds' ratios.
 Run it on a quiet machine:
 
-    python hub/benchmarks/pixels.py [--threads 2] [--rounds 5] [--rollouts 4]
+    python hub/benchmarks/pixels.py [--threads 2] [--rounds 5] [--rollouts 4] [--bfloat16]
 """
 
 import argparse
@@ -27,6 +27,7 @@ from stable_baselines3.common.vec_env import VecFrameStack
 from rlkit.agent import PPO
 from rlkit.env import make_atari_env
 from rlkit.env.atari import AtariPool
+from rlkit.xploit.encoder import MnihCnnEncoder
 
 GAME, TARGET = "PongNoFrameskip-v4", 1.5
 ENVS, STEPS, EPOCHS, BATCH = 8, 128, 4, 256
@@ -34,10 +35,11 @@ SAME = {"batch_size": BATCH, "gamma": 0.99, "gae_lambda": 0.95, "clip_range": 0.
 SAME |= {"ent_coef": 0.01, "vf_coef": 0.5, "max_grad_norm": 0.5, "device": "cpu"}
 
 
-def make_ours(run_dir: str, threads: int) -> PPO:
+def make_ours(run_dir: str, threads: int, bfloat16: bool) -> PPO:
     env = make_atari_env(GAME, ENVS, num_threads=threads)
     own = {"num_steps": STEPS, "num_epochs": EPOCHS, "lr": 2.5e-4, "hidden": ()}
-    return PPO(env, run_dir=run_dir, **own, **SAME)
+    encoder = MnihCnnEncoder(precision="bfloat16" if bfloat16 else "float32")
+    return PPO(env, run_dir=run_dir, encoder=encoder, **own, **SAME)
 
 
 def make_theirs() -> sb3.PPO:
@@ -76,12 +78,14 @@ class Stopwatch:
         return result
 
 
-def compare(steps: int, rounds: int, threads: int, clock: Callable[[], float]) -> bool:
+def compare(
+    steps: int, rounds: int, threads: int, clock: Callable[[], float], bfloat16: bool
+) -> bool:
     """rlkit writes metrics to a run folder, and a checkpoint each round. SB3 writes nothing."""
     torch.set_num_threads(threads)
     mine, peers = Stopwatch(clock), Stopwatch(clock)
     with tempfile.TemporaryDirectory() as run_dir:
-        ours, theirs = make_ours(run_dir, threads), make_theirs()
+        ours, theirs = make_ours(run_dir, threads, bfloat16), make_theirs()
         mine.watch("env", AtariPool, "step")
         mine.watch("learning", ours, "absorb")
         peers.watch("env", theirs.env, "step")
@@ -115,11 +119,13 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=5, help="after one that warms up")
     parser.add_argument("--rollouts", type=int, default=4, help="in each round")
     parser.add_argument("--cpu-time", action="store_true", help="for one thread on a busy machine")
+    parser.add_argument("--bfloat16", action="store_true", help="for rlkit's encoder alone")
     args = parser.parse_args()
     if min(args.threads, args.rounds, args.rollouts) < 1:
         parser.error("--threads, --rounds and --rollouts must be at least 1")
     clock = time.process_time if args.cpu_time else time.perf_counter
-    return 0 if compare(args.rollouts * ENVS * STEPS, args.rounds, args.threads, clock) else 1
+    steps = args.rollouts * ENVS * STEPS
+    return 0 if compare(steps, args.rounds, args.threads, clock, args.bfloat16) else 1
 
 
 if __name__ == "__main__":
