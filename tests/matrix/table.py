@@ -13,7 +13,7 @@ OPENING = """\
 <!-- Written by `python -m tests.matrix.table`. -->
 
 A ✓ means that, on spaces that suit the module, the pair learns with a visible effect, resumes from
-a checkpoint and exports. `make test-matrix` tests each one, and `make test` a sample. `set` refuses
+a checkpoint and exports. `make test-matrix` tests each one. `set` refuses
 every other pair with the reason. Agents that take the same modules share a column. Agents and
 modules that are only for [text tasks](language.md) are not listed.
 """
