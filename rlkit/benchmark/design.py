@@ -11,6 +11,7 @@ from rlkit.benchmark.trial import Metric, is_object, label
 from rlkit.common.errors import ConfigError, suggest
 from rlkit.common.options import Count, Natural, check_value
 from rlkit.common.schedules import Schedule
+from rlkit.common.secrecy import redacted
 from rlkit.common.slots import SLOTS
 from rlkit.config.config_file import read_config
 from rlkit.config.settings import Key, Setting, blamed_on, fold, leaves, merge
@@ -90,7 +91,7 @@ class Design:
         seen.add(entry.identity)
         axis: Axis = {}
         for value in values:
-            if (name := _point_name(entry.identity, value)) in axis:
+            if (name := _point_name(entry.identity, redacted(value, entry.key[-1]))) in axis:
                 raise ConfigError(f"The grid has {name} twice. Remove one, or name two variants.")
             axis[name] = [Setting(k, v, entry.origin) for k, v in leaves(value, entry.key)]
         if not axis:

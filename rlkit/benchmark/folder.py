@@ -12,13 +12,20 @@ import filelock
 from rlkit.benchmark.trial import Trial
 from rlkit.common.errors import CheckpointError, ConfigError
 from rlkit.common.options import check_value
-from rlkit.common.version import __version__
+from rlkit.common.secrecy import without_secrets
 from rlkit.common.wording import few
 from rlkit.config.settings import leaves
 from rlkit.evaluation import Results, Run, read_results, write_results
+from rlkit.evaluation.results import to_share
 from rlkit.evaluation.results_file import RESULTS
 from rlkit.run import disk
-from rlkit.run.documents import from_document, read_object, render, to_document
+from rlkit.run.documents import (
+    from_document,
+    heading,
+    read_object,
+    to_document,
+    write_object,
+)
 from rlkit.run.folder import RunFolder
 from rlkit.run.manifest import check_version
 
@@ -67,15 +74,15 @@ class BenchmarkFolder:
         }
 
     def write_plan(self) -> None:
-        head = {"format": FORMAT, "format_version": FORMAT_VERSION, "package_version": __version__}
         trials = [trial.record() for trial in self.trials.values()]
-        document = head | {"title": self.title, "command": self.command, "trials": trials}
-        with disk.disk_errors(f"write to {self.path}"), disk.replacing(self.path / PLAN) as draft:
-            draft.write_text(render(to_document(document, "the plan")) + "\n", encoding="utf-8")
+        words = {"title": without_secrets(self.title), "command": without_secrets(self.command)}
+        document = heading(FORMAT, FORMAT_VERSION) | words | {"trials": trials}
+        with disk.disk_errors(f"write to {self.path}"):
+            write_object(self.path / PLAN, to_document(document, "the plan"))
 
     def write_results(self, notes: Iterable[str]) -> Results:
         runs = (self.runs.get(key) or trial.unfinished() for key, trial in self.trials.items())
-        results = Results(runs, self.title, notes)
+        results = to_share(Results(runs, self.title, notes))
         write_results(results, self.path / RESULTS)
         return results
 

@@ -150,12 +150,12 @@ def _todo(folder: BenchmarkFolder, retry: bool) -> list[Trial]:
 
 
 def _runnable(trials: list[Trial]) -> list[Trial]:
-    """Without those read from the folder, where an object of a script has left only its name."""
+    """Without those read from the folder that lack a script's object, or a secret."""
     stuck = {t.key for t in trials if t.needs_script}
     if stuck:
         warnings.warn(
-            f"{len(stuck)} runs need objects from the script that began them, and stay "
-            "unfinished. Run that script again.",
+            f"{len(stuck)} runs need objects or secrets that the folder does not keep, and stay "
+            "unfinished. Run the script or the command that began them again, on this folder.",
             RlkitWarning,
             stacklevel=3,
         )

@@ -14,6 +14,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import rlkit
 from rlkit.common.errors import ConfigError, RlkitWarning
+from rlkit.common.nodes import nodes
+from rlkit.common.secrecy import HIDDEN, is_secret, without_secrets
 from rlkit.common.seeding import derive_seed
 from rlkit.common.slots import SLOTS
 from rlkit.config.environment import NamedEnv
@@ -28,7 +30,7 @@ if TYPE_CHECKING:
     from rlkit.agent import Agent
 
 Metric = Literal["return", "success_rate"]
-OBJECT = "$object"  # stands in a record for what only the user's script has
+OBJECT = "$object"  # stands in a record for what only the user's script has, or a secret
 
 
 @dataclass(frozen=True)
@@ -50,8 +52,9 @@ class Trial:
         return self.method, self.task, self.seed
 
     def record(self) -> dict[str, Any]:
-        """As plain data. Two trials with one record are the same experiment."""
-        return {field.name: recorded(getattr(self, field.name)) for field in fields(self)}
+        """As plain data, without secrets. Two trials with one record are the same experiment."""
+        own = {field.name: getattr(self, field.name) for field in fields(self)}
+        return own | {name: recorded(own[name]) for name in ("agent", "env", "arguments")}
 
     def unfinished(self) -> Run:
         given = {"agent": self.agent, "steps": self.steps, **self.arguments}
@@ -86,7 +89,7 @@ class Trial:
 
     @property
     def needs_script(self) -> bool:
-        """Whether it was read from a folder, where an object has left only its name."""
+        """Whether it was read from a folder, which keeps no secret, and only an object's name."""
         return OBJECT in repr((self.agent, self.env, self.arguments))
 
     @property
@@ -116,6 +119,9 @@ class Trial:
         if not isinstance(self.agent, str):
             supplied["agent"] = self.agent
         supplied |= {k: v for k, v in self.arguments.items() if k == "eval_env"}
+        storage = self.arguments.get("storage")
+        if isinstance(storage, Mapping) and "directory" in storage:  # a checkpoint may not say it
+            supplied.setdefault("storage", {"directory": storage["directory"]})
         return rlkit.load(
             folder,
             self.env,
@@ -186,15 +192,17 @@ def is_object(value: Any) -> bool:
 
 def _has_object(value: Any) -> bool:
     """Also within a list or a table, as of several loggers."""
-    return OBJECT in repr(recorded(value))
+    return any(is_object(node) for _, node in nodes(value))
 
 
-def recorded(value: Any) -> Any:
+def recorded(value: Any, key: str = "") -> Any:
     if isinstance(value, Mapping):
-        return {str(key): recorded(item) for key, item in value.items()}
+        return {str(name): recorded(item, str(name)) for name, item in value.items()}
     if isinstance(value, list | tuple):
-        return [recorded(item) for item in value]
-    return {OBJECT: label(value)} if is_object(value) else value
+        return [recorded(item, key) for item in value]
+    if isinstance(value, str) and key != OBJECT and is_secret(key, value):
+        return {OBJECT: HIDDEN}
+    return {OBJECT: without_secrets(label(value))} if is_object(value) else value
 
 
 def label(value: Any) -> str:

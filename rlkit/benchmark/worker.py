@@ -47,7 +47,7 @@ def _answer(prepare: bytes | None, call: bytes, folder: Path | None) -> bytes:
         function: Callable[..., Any] = pickle.loads(call)
         return pickle.dumps(Outcome(function() if folder is None else function(folder)))
     except Exception as error:
-        traceback.print_exc()
+        print(without_secrets(traceback.format_exc()), end="", file=sys.stderr)
         kind = "" if isinstance(error, RlkitError) else f"{type(error).__name__}: "
         return pickle.dumps(Outcome(error=without_secrets(f"{kind}{error}")))
 

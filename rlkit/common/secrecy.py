@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-_HIDDEN = "***"
+HIDDEN = "***"
 _OF_A_MODEL = "".join(f"(?<!{kind}[_-])" for kind in ("bos", "eos", "pad", "unk", "sep", "end"))
 _NAME = (
     rf"(?:api[_-]?key|(?:access|secret|private|license)[_-]key|{_OF_A_MODEL}token|secret|password|"
@@ -30,13 +30,15 @@ def is_secret(key: str, text: str) -> bool:
 
 def without_secrets(text: str) -> str:
     """For an error or a command, which may quote a setting."""
-    return _TEXT.sub(lambda found: (found[1] or found[2]) + _HIDDEN, text)
+    return _TEXT.sub(lambda found: (found[1] or found[2]) + HIDDEN, text)
 
 
-def redacted(value: Any, key: str = "") -> Any:
-    """A copy of JSON data, with each secret hidden."""
+def redacted(value: Any, key: str = "", *, sentences: bool = False) -> Any:
+    """A copy of JSON data, with each secret hidden. `sentences` keep the words around one."""
     if isinstance(value, Mapping):
-        return {name: redacted(item, str(name)) for name, item in value.items()}
+        return {k: redacted(item, str(k), sentences=sentences) for k, item in value.items()}
     if isinstance(value, list | tuple):
-        return [redacted(item, key) for item in value]
-    return _HIDDEN if isinstance(value, str) and is_secret(key, value) else value
+        return [redacted(item, key, sentences=sentences) for item in value]
+    if not (isinstance(value, str) and is_secret(key, value)):
+        return value
+    return without_secrets(value) if sentences and not _KEY.search(key) else HIDDEN

@@ -3,12 +3,13 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
 from rlkit.common.errors import ConfigError, suggest
+from rlkit.common.secrecy import redacted, without_secrets
 
 Status: TypeAlias = Literal["done", "failed", "unfinished"]
 CAUTION = "Caution: "  # starts a note that a verdict repeats
@@ -113,3 +114,17 @@ class Results:
         counts = Counter(run.status for run in self.runs)
         runs = ", ".join(f"{count} {status}" for status, count in counts.items()) or "no runs"
         return f"<Results of {len(self.methods)} methods on {len(self.tasks)} tasks: {runs}>"
+
+
+def to_share(results: Results) -> Results:
+    """With the secrets in its settings, errors, details, title and notes hidden."""
+    runs = (
+        replace(
+            run,
+            config=redacted(run.config),
+            error=run.error and without_secrets(run.error),
+            details=redacted(run.details, sentences=True),
+        )
+        for run in results
+    )
+    return Results(runs, without_secrets(results.title), map(without_secrets, results.notes))

@@ -8,10 +8,9 @@ from typing import Any
 
 from rlkit.common.errors import CheckpointError, DataError
 from rlkit.common.options import check_value
-from rlkit.common.version import __version__
-from rlkit.evaluation.results import Curve, Results, Run
+from rlkit.evaluation.results import Curve, Results, Run, to_share
 from rlkit.run import disk
-from rlkit.run.documents import from_document, parse_object, to_document
+from rlkit.run.documents import from_document, heading, parse_object, to_document
 from rlkit.run.manifest import check_version
 
 RESULTS = "results.jsonl"
@@ -30,10 +29,9 @@ _FIELDS: dict[str, Any] = {
 
 
 def write_results(results: Results, path: disk.PathLike) -> Path:
-    """Replaces the file whole, so that a kill leaves the old one or the new."""
-    file = disk.as_path(path)
-    head = {"format": FORMAT, "format_version": FORMAT_VERSION, "package_version": __version__}
-    rows = [head | {"title": results.title, "notes": results.notes}]
+    """Replaces the file whole, so that a kill leaves the old one or the new. Secrets are hidden."""
+    file, results = disk.as_path(path), to_share(results)
+    rows = [heading(FORMAT, FORMAT_VERSION) | {"title": results.title, "notes": results.notes}]
     rows += [{k: v for k, v in asdict(run).items() if v not in (None, {})} for run in results]
     replace_lines(file, rows, "results")
     return file

@@ -12,8 +12,8 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from rlkit.common.errors import ConfigError, suggest
-from rlkit.common.secrecy import redacted, without_secrets
 from rlkit.evaluation import Curve, Estimate, FewRunsWarning, Performance, Results, Run, normalize
+from rlkit.evaluation.results import to_share
 
 Reference: TypeAlias = Mapping[str, tuple[float, float]]
 MeasureKey: TypeAlias = Literal["final", "area"]
@@ -116,7 +116,7 @@ class Study:
             )
         if not len(results):
             raise ConfigError("These results have no runs, so there is nothing to report.")
-        self.results = results = _to_share(results)
+        self.results = results = to_share(results)
         self.methods, self.tasks = results.methods, results.tasks
         if baseline is not None and baseline not in self.methods:
             raise ConfigError(
@@ -168,15 +168,6 @@ class Study:
 def curves_of(runs: list[Run]) -> list[Curve]:
     """Of those that finished. A single point is no curve."""
     return [r.curve for r in runs if r.status == "done" and r.curve and len(r.curve.steps) > 1]
-
-
-def _to_share(results: Results) -> Results:
-    """With the secrets in its errors, settings and notes hidden."""
-    runs = (
-        replace(run, config=redacted(run.config), error=run.error and without_secrets(run.error))
-        for run in results
-    )
-    return Results(runs, results.title, map(without_secrets, results.notes))
 
 
 def _with_ties(results: Results) -> Results:

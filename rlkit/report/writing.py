@@ -6,6 +6,7 @@ from typing import Any
 
 from rlkit.common.errors import require
 from rlkit.common.options import check_value
+from rlkit.common.secrecy import without_secrets
 from rlkit.evaluation import Results
 from rlkit.report import tables
 from rlkit.report.findings import compare
@@ -61,7 +62,9 @@ def write_report(
         files["table.tex"] = tables.as_latex(tables.aggregates(study, study.final, findings))
     for name, picture in pictures.items():
         files |= {f"{name}.png": picture.png, f"{name}.pdf": picture.pdf}
-    files[PAGE] = render_page(title or results.title or "Results", words, painter, pictures)
+    files[PAGE] = render_page(
+        without_secrets(title or results.title or "Results"), words, painter, pictures
+    )
     replace_report(folder, files)
     paths = tuple(folder / name for name in files)
     return Report(folder / PAGE, str(words), paths, tuple(each.as_json() for each in findings))

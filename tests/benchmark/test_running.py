@@ -118,7 +118,7 @@ def test_own_modules_get_weights_from_the_seed_and_a_failed_run_is_kept_and_retr
     assert "Traceback" in (out / "runs/ppo-mine/flaky/1.log").read_text()
     fault.unlink()
     assert outcomes(benchmark.run(out)) == outcomes(results)
-    with pytest.warns(RlkitWarning, match="2 runs need objects from the script"):
+    with pytest.warns(RlkitWarning, match="2 runs need objects or secrets"):
         assert outcomes(Benchmark.from_folder(out).run(out, retry=True)) == outcomes(results)
     mended = benchmark.run(out, retry=True, jobs=1)
     assert {run.status for run in mended} == {"done"}
@@ -271,3 +271,37 @@ def test_a_run_that_an_error_ended_is_read_as_failed(tmp_path):
         PPO(CART, run_dir=tmp_path).train(64, callbacks=lambda agent: 1 / 0)
     (run,) = rlkit.evaluation.read(tmp_path)
     assert (run.status, run.error) == ("failed", "ZeroDivisionError at step 8: division by zero")
+
+
+@pytest.mark.filterwarnings("ignore:.*envs with other options")
+def test_a_secret_reaches_the_env_and_no_file_but_the_checkpoint(tmp_path, monkeypatch):
+    def make(api_key, fails=False):
+        env = gym.make(CART).unwrapped
+        if fails:
+            env.step = lambda _: {}[f"api_key={api_key}"]
+        return env if api_key == secret else None
+
+    secret, spec = "hunter2", gym.envs.registration.EnvSpec("Keyed-v0", make)
+    monkeypatch.setitem(gym.registry, spec.id, spec)
+    grid = {"env_kwargs.api_key": [secret], "env_kwargs.fails": [False, True]}
+    results = small(spec.id, grid=grid).run(tmp_path, jobs=1, command=f"--set api_key={secret}")
+    assert [run.status for run in results] == ["done", "failed"]
+    assert "api_key=***" in results.runs[1].error
+    assert results.runs[0].details["command"] == "--set api_key=***"
+    files = [file for file in tmp_path.rglob("*") if file.is_file()]
+    assert secret not in str(files)
+    assert {f.name for f in files if secret.encode() in f.read_bytes()} == {"manifest.json"}
+
+    monkeypatch.setattr(subprocess, "Popen", None)  # nothing is run with the stars for a key
+    with pytest.warns(RlkitWarning, match="1 runs need objects or secrets"):
+        Benchmark.from_folder(tmp_path).run(tmp_path, retry=True)
+    assert outcomes(small(spec.id, grid=grid).run(tmp_path)) == outcomes(results)
+
+
+def test_a_resumed_run_keeps_the_cold_tier_where_its_design_says(tmp_path):
+    storage = {"name": "hot_cold", "directory": str(tmp_path / "cold")}
+    (trial,) = Benchmark("dqn", CART, set={"storage": storage}, steps=2, seeds=1).trials
+    with trial.build(tmp_path / "run") as agent:
+        agent.train(1)
+    with trial._resume(tmp_path / "run") as agent:
+        assert agent.storage.directory == storage["directory"]
