@@ -10,7 +10,9 @@ from gymnasium import spaces
 from offline_support import SMALL, Anything, by_minari
 from rlkit_offline import BC, IQL, record
 
+import rlkit
 from rlkit.common.errors import ConfigError, DataError, RlkitWarning, SpaceError
+from rlkit.run.checkpoint import read_checkpoint, write_checkpoint
 
 
 def edit_metadata(root, dataset, change):
@@ -81,6 +83,15 @@ def test_an_n_step_return_stays_in_its_episode_also_once_online():
 def test_a_missing_data_set_is_not_downloaded(pendulum):
     with pytest.raises(DataError, match=f"Did you mean '{pendulum}'.*minari download"):
         IQL("Pendulum-v1", dataset="pendulum/randon-v0").train(1)
+
+
+@pytest.mark.parametrize("name", ["../pendulum/own-v0", "/data/own-v0", "ab/../../own-v0"])
+def test_a_checkpoint_cannot_name_a_data_set_outside_minaris_folder(pendulum, name, tmp_path):
+    saved = read_checkpoint(IQL("Pendulum-v1", dataset=pendulum, **SMALL).save(tmp_path / "saved"))
+    saved.header["options"]["dataset"] = name
+    write_checkpoint(tmp_path / "forged", saved.header, saved.state)
+    with pytest.raises(ConfigError, match="is not a Minari id"):
+        rlkit.load(tmp_path / "forged")
 
 
 def test_an_empty_data_set_is_refused():

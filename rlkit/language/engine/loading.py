@@ -1,11 +1,12 @@
 """Reads a model from the hub or a folder: safetensors only, and never its code."""
 
 import copy
+import json
 import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,8 @@ class Source:
     @cached_property
     def config(self) -> Any:
         config = self._read("AutoConfig")
+        # A config can ask for kernels by their name on the hub, which would be fetched and run.
+        config._attn_implementation = config._experts_implementation = None
         text = config.get_text_config()
         kinds = getattr(text, "layer_types", None)
         if config.is_encoder_decoder or set(kinds or ()) - _ATTENTION:
@@ -66,6 +69,7 @@ class Source:
             )
 
     def network(self, dtype: torch.dtype, quantize: str | None, device: str) -> Any:
+        self._check_files()
         options = {"quantization_config": _quantization(quantize, dtype)} if quantize else {}
         network, report = self._read(
             "AutoModelForCausalLM",
@@ -83,6 +87,24 @@ class Source:
                 "random. Name a whole causal language model."
             )
         return network.eval().requires_grad_(False)
+
+    def _check_files(self) -> None:
+        """With `use_safetensors`, transformers still reads a pickle that a model's JSON names."""
+        names = [getattr(self.config, "transformers_weights", None) or ".safetensors"]
+        with self._quietly() as transformers:
+            find = partial(
+                transformers.utils.cached_file,
+                self.name,
+                revision=self.revision,
+                _raise_exceptions_for_missing_entries=False,
+                _raise_exceptions_for_connection_errors=False,
+            )
+            if find("adapter_config.json"):
+                raise ValueError("it has a PEFT adapter, whose config can name code. Merge that.")
+            if index := find("model.safetensors.index.json"):
+                names += json.loads(Path(index).read_bytes())["weight_map"].values()
+            if others := [name for name in names if not name.endswith(".safetensors")]:
+                raise ValueError(f"it names {others[0]!r:.80} for its weights.")
 
     def _read(self, part: str, **options: Any) -> Any:
         if self.revision is not None and Path(self.name).is_dir():

@@ -12,16 +12,19 @@ from rlkit.language.preferences.features import Turn
 _SIDES = ("chosen", "rejected")
 
 
-def read_pairs(path: str | PathLike[str]) -> list[tuple[list[Turn], list[Turn]]]:
-    """The turns of each chosen dialogue, and of its rejected one."""
+def read_text(path: str | PathLike[str]) -> str:
     try:
-        lines = Path(path).read_text("utf-8-sig").split("\n")
+        return Path(path).read_text("utf-8-sig")
     except (OSError, ValueError) as error:
         raise DataError(
             f"The preferences in {path} cannot be read: {error}. Give a JSON Lines file in UTF-8."
         ) from None
+
+
+def parse_pairs(text: str, path: str | PathLike[str]) -> list[tuple[list[Turn], list[Turn]]]:
+    """The turns of each chosen dialogue, and of its rejected one. `path` is for messages."""
     pairs = []
-    for number, line in enumerate(lines, 1):
+    for number, line in enumerate(text.split("\n"), 1):
         try:
             pairs += [_pair(json.loads(line))] if line.strip() else []
         except (json.JSONDecodeError, RecursionError) as error:

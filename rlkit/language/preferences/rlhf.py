@@ -3,9 +3,10 @@
 import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
@@ -14,14 +15,14 @@ from rlkit.agent.ppo import PPO, PPOOptions
 from rlkit.agent.reference import Reference
 from rlkit.agent.speaking import SPEAKING
 from rlkit.common.dialogue import is_dialogue, situations
-from rlkit.common.errors import BackboneError, ConfigError, RlkitWarning, SpaceError
+from rlkit.common.errors import BackboneError, ConfigError, DataError, RlkitWarning, SpaceError
 from rlkit.common.network import seeded
 from rlkit.common.options import Count, Natural, NonNegative, Scheduled
 from rlkit.common.seeding import derive_seed
 from rlkit.common.transitions import Transitions
 from rlkit.language.preferences.episodes import Episodes, Pair, pair_up
 from rlkit.language.preferences.features import Features, Turn, features_for
-from rlkit.language.preferences.pair_file import read_pairs
+from rlkit.language.preferences.pair_file import parse_pairs, read_text
 from rlkit.language.preferences.reward_model import (
     Preference,
     Preferences,
@@ -54,9 +55,12 @@ class RLHF(PPO):
     slots = OnPolicyAgent.slots | SPEAKING
     labelled: ClassVar[str] = "simulated_pairs"  # the metric that counts them
     pairs: Preferences
+    _not_inherited = ("reward_model",)
     _features: Features
     _episodes: Episodes
     _unread: Sequence[Any] | None  # the file's pairs until they are fitted; None before it is read
+    _text: str | None = None  # the file until it is fitted, which a checkpoint holds meanwhile
+    _is_loaded = False  # and so its options may be a stranger's
 
     @property
     def labels_per_rollout(self) -> int:
@@ -82,8 +86,27 @@ class RLHF(PPO):
 
     def check_modules(self) -> None:
         super().check_modules()
-        if self.options.preferences and self._unread is None:
-            self._unread = read_pairs(self.options.preferences)
+        self._read_file()
+
+    def finetune(self, env: Any = None, **changes: Any) -> Self:
+        if "preferences" not in changes:
+            self._refuse_saved_path()
+        return super().finetune(env, **changes)
+
+    def _read_file(self) -> None:
+        if (path := self.options.preferences) and self._unread is None:
+            if (text := self._text) is None:
+                self._refuse_saved_path()
+                text = read_text(path)
+            self._unread, self._text = parse_pairs(text, path), text
+
+    def _refuse_saved_path(self) -> None:
+        if self._is_loaded and (path := self.options.preferences):
+            raise ConfigError(
+                f"A new reward model needs the preferences in {path!r:.200}, but a checkpoint may "
+                "not choose a file to read. If you trust it, give preferences to a new agent, or "
+                "to finetune()."
+            )
 
     def setup(self) -> None:
         features_for(self.options.reward_features, self.backbone)  # or the swap is refused
@@ -158,7 +181,7 @@ class RLHF(PPO):
             lot = [pairs[n] for n in order[start : start + size]]
             self.fit([Preference(*map(self._features, pair)) for pair in lot], new_first=True)
         self._totals.update(file_pairs=len(pairs))
-        self._unread = []
+        self._unread, self._text = [], None
 
     # The agent's own state.
 
@@ -171,7 +194,7 @@ class RLHF(PPO):
         self._features = features
         if anew and not afresh and self.pairs:
             lost = f"The reward model read another backbone, so it and its {len(self.pairs):,} "
-            warnings.warn(f"{lost}pairs are left behind.", RlkitWarning, stacklevel=4)
+            warnings.warn(f"{lost}pairs are left behind.", RlkitWarning, stacklevel=5)
         if anew:
             self._begin_reward_model()
         if not same_actor:
@@ -190,10 +213,14 @@ class RLHF(PPO):
 
     def _own_state(self) -> dict[str, Any]:
         memory = self._reference_memory
+        with suppress(ConfigError, DataError):  # `train` says what is wrong
+            self._read_file()
+        file = None if self._text is None else np.frombuffer(self._text.encode(), np.uint8)
         return super()._own_state() | {
             "episodes": self._episodes.state_dict(),
             "totals": dict(self._totals),
             "file_is_fitted": self._unread == [],
+            "file": file,
             "reference_memory": memory.state_dict() if memory else None,
         }
 
@@ -202,5 +229,7 @@ class RLHF(PPO):
         self._episodes = Episodes.from_state_dict(state["episodes"])
         self._totals = Counter(state["totals"])
         self._unread = [] if state["file_is_fitted"] else None
+        file, self._is_loaded = state.get("file"), True
+        self._text = None if file is None else file.tobytes().decode()
         if self._reference_memory:
             self._reference_memory.load_state_dict(state["reference_memory"])

@@ -20,10 +20,11 @@ from rlkit.language import RLAIF, RLHF
 from rlkit.language.preferences import judge
 from rlkit.language.preferences.episodes import Played, pair_up
 from rlkit.language.preferences.features import StateFeatures, Turn
-from rlkit.language.preferences.pair_file import read_pairs
+from rlkit.language.preferences.pair_file import parse_pairs, read_text
 from rlkit.language.preferences.reward_model import Preference, RewardModel, bradley_terry_loss
 from rlkit.xploit.backbone import Backbone
 from tests.agent.helpers import same
+from tests.fuzz.forgery import Forgery
 from tests.language.quizzes import COLORS, Mixed, Recall
 
 USER, REPLY = {"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Yes"}
@@ -387,6 +388,32 @@ def test_a_checkpoint_does_without_the_file_that_was_fitted(small, tmp_path):
     assert same(agent, loaded)
 
 
+@pytest.mark.parametrize("steps", [0, 4])
+def test_a_checkpoint_holds_the_file_until_it_is_fitted(small, tmp_path, steps):
+    agent = small(RLHF, preferences=contrary(tmp_path))
+    if steps:
+        agent.train(steps)
+    agent.save(tmp_path / "saved")
+    (tmp_path / "pairs.jsonl").unlink()
+    loaded = rlkit.load(tmp_path / "saved", Recall)
+    agent.train(32)
+    assert loaded.train(32)["file_pairs"] == 40
+    assert same(agent, loaded)
+    assert loaded._own_state()["file"] is None
+
+
+def test_a_checkpoint_does_not_choose_a_file_of_preferences_to_read(small, tmp_path):
+    forgery, mine = Forgery(small(RLHF).save(tmp_path / "saved")), contrary(tmp_path)
+    forgery.manifest["options"]["preferences"] = str(mine)
+    loaded = rlkit.load(forgery.write(tmp_path / "forged"), Recall)
+    for use in (lambda: loaded.train(4), loaded.finetune, lambda: loaded.reset().train(4)):
+        with pytest.raises(ConfigError, match="may not choose a file"):
+            use()
+    loaded.save(tmp_path / "again")
+    assert loaded._own_state()["file"] is None
+    assert loaded.finetune(preferences=mine).train(32)["file_pairs"] == 40
+
+
 def test_labels_outlast_a_swap_of_the_policy_but_not_of_the_states_they_hold(small, tiny):
     agent = small(RLHF, partial(Recall, wait=2), reward_features="backbone")
     agent.train(40)
@@ -480,7 +507,7 @@ def test_a_file_may_give_whole_chats_or_a_prompt_and_replies(tmp_path):
     ]
     text = "\r\n\r\n".join(json.dumps(row, ensure_ascii=False) for row in rows)
     (tmp_path / "pairs").write_bytes(text.encode("utf-8-sig"))
-    *plain, (longer, _) = read_pairs(tmp_path / "pairs")
+    *plain, (longer, _) = parse_pairs(read_text(tmp_path / "pairs"), "pairs")
     seen = Situation("", (), "Hi")
     assert plain == [([Turn(seen, "Yes")], [Turn(seen, no["content"])])] * 3
     assert longer[1] == Turn(Situation("", (("Hi", no["content"]),), "Hi"), "Yes")

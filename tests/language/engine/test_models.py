@@ -150,6 +150,40 @@ def test_a_folder_that_is_unsafe_or_broken_is_refused(fault, tmp_path):
     assert not (folder / "ran").exists()
 
 
+@pytest.mark.parametrize("by", ["config", "index", "adapter"])
+def test_a_pickle_that_a_models_json_names_is_not_opened(by, tmp_path, monkeypatch):
+    folder, name = Path(tiny_weights(tmp_path)), "adapter_model.bin"
+    weights = LocalBackbone(str(folder)).network.state_dict()
+    torch.save(weights, folder / name)
+    config = json.loads((folder / "config.json").read_text())
+    file, content = {
+        "config": ("config.json", config | {"transformers_weights": name}),
+        "index": (
+            "model.safetensors.index.json",
+            {"metadata": {}, "weight_map": dict.fromkeys(weights, name)},
+        ),
+        "adapter": ("adapter_config.json", {"peft_type": "LORA", "target_modules": ["q_proj"]}),
+    }[by]
+    (folder / file).write_text(json.dumps(content))
+    if by == "index":
+        (folder / "model.safetensors").unlink()
+    monkeypatch.setattr(torch, "load", lambda *_, **__: pytest.fail("It was opened."))
+    with pytest.raises(BackboneError, match=r"for its weights|PEFT adapter"):
+        LocalBackbone(str(folder)).states([[3]])
+
+
+def test_a_models_config_cannot_ask_for_a_kernel_from_the_hub(tmp_path, monkeypatch):
+    file = Path(tiny_weights(tmp_path), "config.json")
+    expected = LocalBackbone(str(file.parent)).states([[3, 4]])
+    asking = {"attn_implementation": "kernels-community/some-attention"}
+    file.write_text(json.dumps(json.loads(file.read_text()) | asking))
+    monkeypatch.setattr(
+        "transformers.integrations.hub_kernels.get_kernel",
+        lambda *_, **__: pytest.fail("It was fetched."),
+    )
+    assert torch.equal(LocalBackbone(str(file.parent)).states([[3, 4]])[0], expected[0])
+
+
 def test_a_folder_without_a_tokenizer_is_named(tmp_path):
     with pytest.raises(BackboneError, match="tokenizer"):
         LocalBackbone(tiny_weights(tmp_path, "qwen2")).tokens("text")
