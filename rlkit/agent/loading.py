@@ -41,7 +41,8 @@ def load(
     `env`, `eval_env`, `agent` and `modules` supply what has no registered name. An env is needed
     only to train or evaluate. An agent from a run folder goes on writing to that folder.
     `logger` replaces the saved one, and None leaves it out. `num_actors`, `num_learners` and the
-    other options that say where the work is done replace the saved ones too.
+    other options that say where the work is done replace the saved ones too, as does
+    `storage={"directory": ...}` for a hot/cold replay's cold tier.
     """
     if env is None and eval_env is None and (env_kwargs or wrappers):
         raise ConfigError("env_kwargs and wrappers apply to an env given here. Pass env too.")
@@ -54,8 +55,11 @@ def load(
         swaps = {"logger": modules.pop("logger")} if _replaces_logger(saved, modules) else {}
         if swaps:
             saved = {slot: data for slot, data in saved.items() if slot != "logger"}
-        if "storage" not in modules:
-            _confine(saved.get("storage", {}).get("config", {}), as_path(path))
+        storage = saved.get("storage", {}).get("config", {})
+        if isinstance(modules.get("storage"), Mapping):
+            _place_cold_tier(storage, modules.pop("storage"))
+        elif "storage" not in modules:
+            _confine(storage, as_path(path))
         with in_proportion(header, checkpoint.state):
             loaded = cls(
                 Envs.from_json(header["env"], env, eval_env, **how),
@@ -153,6 +157,15 @@ def _placed(saved: dict[str, Any], given: Mapping[str, Any], num_envs: int) -> d
     return options
 
 
+def _place_cold_tier(saved: dict[str, Any], given: Mapping[str, Any]) -> None:
+    if set(given) != {"directory"} or "directory" not in saved:
+        raise ConfigError(
+            f"storage={dict(given)!r:.120} cannot take effect: loading changes only the directory "
+            "of a hot/cold replay. For anything else, load the agent and call set(storage=...)."
+        )
+    saved["directory"] = given["directory"]
+
+
 def _confine(storage: dict[str, Any], folder: Path) -> None:
     """Keeps the cold tier's saved `directory` only if it is in `folder`, or is the default."""
     if (directory := storage.get("directory")) is None:
@@ -162,7 +175,8 @@ def _confine(storage: dict[str, Any], folder: Path) -> None:
         storage["directory"] = None
         warnings.warn(
             f"The cold tier was in {directory!r:.200}, but a checkpoint may not choose where to "
-            f"write, so it is now in {usual}. To keep it where it was, set TMPDIR to that folder.",
+            f"write, so from now on it is in {usual}. To choose its place, load with "
+            "storage={'directory': DIR}, or give --set storage.directory=DIR.",
             RlkitWarning,
             stacklevel=3,
         )

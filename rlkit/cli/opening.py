@@ -13,8 +13,9 @@ from rlkit.cli.output import typed_as
 from rlkit.common.errors import ConfigError
 from rlkit.common.slots import PLACEMENT
 from rlkit.config.arguments import to_arguments
+from rlkit.config.building import gather
 from rlkit.config.environment import NamedEnv
-from rlkit.config.settings import Setting, merge, parse_flag, traced_to
+from rlkit.config.settings import Setting, traced_to
 from rlkit.hub.loading import is_address, locate
 from rlkit.hub.packed import is_packed
 from rlkit.run.folder import find_checkpoint
@@ -53,9 +54,9 @@ def located(path: Path, *, resumes: bool = False) -> Path:
 
 
 def overrides(env: str | None, assignments: list[str] | None) -> tuple[NamedEnv, list[Setting]]:
-    """What a trained agent can be given anew: its env, placement, backbone and logger."""
-    settings = merge([], [s for text in assignments or () for s in parse_flag(text)])
-    modules = [s for s in settings if s.key[0] in ("backbone", "logger", *PLACEMENT)]
+    """What a trained agent takes anew: its env, placement, backbone, logger and cold tier."""
+    settings = gather([], assignments or [], {})
+    modules = [s for s in settings if s.key[0] in ("backbone", "logger", "storage", *PLACEMENT)]
     return NamedEnv.from_settings(env, [s for s in settings if s not in modules]), modules
 
 
@@ -80,6 +81,10 @@ def loaded(
         if not trains:
             raise ConfigError(f"{placement[0].origin}: that is only for training. Leave it out.")
         how |= to_arguments(placement, {"ray_address": str | None, "inference_device": str})
+    if storage := [setting for setting in modules if setting.key[0] == "storage"]:
+        if other := [setting for setting in storage if setting.key[1:] != ("directory",)]:
+            raise ConfigError(f"{other[0].origin}: of a storage, only its directory can change.")
+        how["storage"] = {"directory": str(storage[-1].value)}
     with asking_for(env), rlkit.load(folder, env.id, device=device, **how) as agent:
         if backbone:
             _reconnect(agent, backbone)

@@ -20,8 +20,8 @@ EnvSettings = Annotated[
     typer.Option(
         "--set",
         metavar="KEY=VALUE",
-        help="env_kwargs.NAME or wrappers, for --env; backbone.NAME; logger; to resume, also "
-        "num_actors, num_learners, num_workers, ray_address and the like.",
+        help="env_kwargs.NAME or wrappers, for --env; backbone.NAME; storage.directory; to "
+        "resume, also logger, num_actors, num_learners, num_workers, ray_address and the like.",
     ),
 ]
 NoChecksum = Annotated[

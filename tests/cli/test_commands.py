@@ -14,7 +14,7 @@ import torch
 
 import rlkit
 from rlkit.agent import PPO
-from rlkit.run import read_metrics
+from rlkit.run import read_header, read_metrics
 from tests.envs import Counter
 
 SMALL = "--set num_envs=2 --set num_steps=8 --set batch_size=16 --set hidden=8 --no-recipe"
@@ -259,3 +259,17 @@ def test_a_damaged_checkpoint_is_a_message(cli, run):
     status, _, err = cli("eval run")
     assert status == 2
     assert "truncated" in err
+
+
+def test_resume_says_when_the_cold_tier_moves_and_takes_its_place(cli, tmp_path):
+    def directory():
+        return read_header("run/checkpoint")["modules"]["storage"]["config"]["directory"]
+
+    tiers = "--set storage=hot_cold --set storage.hot_capacity=8 --set storage.directory=cold"
+    assert cli(f"train dqn CartPole-v1 --no-recipe --steps 16 --out run {tiers}").status == 0
+    kept = cli("resume run --steps 8 --set storage.directory=other")
+    assert (kept.status, "Warning" in kept.err, directory()) == (0, False, "other")
+    assert "only its directory" in cli("resume run --set storage.alpha=2").err
+    moved = cli("resume run --steps 8")
+    assert (moved.status, directory()) == (0, None)
+    assert "The cold tier was in 'other'" in moved.err

@@ -68,7 +68,7 @@ def test_a_segment_is_not_read_from_outside(forgery, load):
 @pytest.mark.parametrize("name", ["outside", "forged/../outside"])
 def test_the_cold_tier_does_not_go_where_a_checkpoint_says(forgery, load, name, tmp_path):
     forgery.manifest["modules"]["storage"]["config"]["directory"] = str(tmp_path / name)
-    with pytest.warns(RlkitWarning, match="set TMPDIR"):
+    with pytest.warns(RlkitWarning, match="--set storage.directory"):
         agent = load()
     with agent:
         agent.train(40)
@@ -77,7 +77,7 @@ def test_the_cold_tier_does_not_go_where_a_checkpoint_says(forgery, load, name, 
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("how", ["inside", "TMPDIR", "given"])
+@pytest.mark.parametrize("how", ["inside", "TMPDIR", "module", "table"])
 def test_the_cold_tier_stays_in_the_checkpoint_or_where_the_user_says(
     forgery, load, how, tmp_path, monkeypatch
 ):
@@ -85,8 +85,15 @@ def test_the_cold_tier_stays_in_the_checkpoint_or_where_the_user_says(
     forgery.manifest["modules"]["storage"]["config"]["directory"] = str(folder)
     if how == "TMPDIR":
         monkeypatch.setattr(tempfile, "tempdir", str(folder))
-    with load(**{"storage": HotColdReplay(32, directory=folder)} if how == "given" else {}):
+    given = {"module": HotColdReplay(32, directory=folder), "table": {"directory": folder}}
+    with load(**{"storage": given[how]} if how in given else {}):
         assert list(folder.glob("*/*.cold"))
+
+
+@pytest.mark.parametrize(("kept", "key"), [("sac-hot-cold", "alpha"), ("ppo", "directory")])
+def test_loading_changes_no_other_option_of_a_storage(kept, key):
+    with pytest.raises(ConfigError, match="only the directory of a hot/cold replay"):
+        rlkit.load(KEPT / kept, storage={key: "1"})
 
 
 @pytest.mark.parametrize(
