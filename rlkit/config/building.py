@@ -1,6 +1,6 @@
 """From an agent's name, an env's id and the user's settings to the agent's arguments."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,8 @@ DEFAULT_STEPS = 100_000
 #: The options that a module takes from its agent unless it is given its own.
 _SHARED = {"policy": ("hidden", "activation"), "distribution": ("epsilon",)}
 _SHARED |= {"storage": ("gamma", "n_step")}
+_TIERS = ("hot_capacity", "cold_capacity")
+_HOT_SHARE = 1 / 11  # as in the hot/cold replay's defaults
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,25 @@ def _kept_capacity(base: list[Setting], merged: list[Setting]) -> list[Setting]:
     """The recipe's capacity holds for another kind of replay too, so that only the kind differs."""
     given = {setting.key: setting.value for setting in merged}
     found = registry.matches("storage", str(given.get(("storage", "name"))))
-    kept = [s for s in base if s.key == ("storage", "capacity") and s.key not in given]
-    fits = kept and len(found) == 1 and "capacity" in declared_options(found[0].load().__init__)[0]
-    return kept if fits else []
+    whole = next((s for s in base if s.key == ("storage", "capacity")), None)
+    if whole is None or whole.key in given or len(found) != 1:
+        return []
+    options = declared_options(found[0].load().__init__)[0]
+    if "capacity" in options:
+        return [whole]
+    if not options.keys() >= {*_TIERS}:
+        return []
+    own = to_arguments([s for s in merged if s.key[0] == "storage"], {})["storage"]
+    rest = _other_tiers(whole.value, own if isinstance(own, dict) else {})
+    return [replace(whole, key=("storage", tier), value=rows) for tier, rows in rest.items()]
+
+
+def _other_tiers(capacity: int, own: dict[str, Any]) -> dict[str, int]:
+    """Sizes for the tiers that have none in `own`, so that the two hold `capacity` rows."""
+    missing = [tier for tier in _TIERS if tier not in own]
+    if len(missing) == len(_TIERS):
+        hot = max(round(capacity * _HOT_SHARE), 1)
+        return dict(zip(_TIERS, (hot, capacity - hot), strict=True))
+    taken = next(own[tier] for tier in _TIERS if tier in own)
+    leaves_room = isinstance(taken, int | float) and 0 < taken <= capacity - 1
+    return {tier: capacity - int(taken) for tier in missing if leaves_room}

@@ -32,7 +32,7 @@ def parse_value(text: str, depth: int = 0) -> Any:
     if text[:1] + text[-1:] in ("()", "[]"):
         return [parse_value(item, depth + 1) for item in _items(text[1:-1])]
     if text[:1] + text[-1:] == "{}":
-        return dict(_pair(item, depth + 1) for item in _items(text[1:-1]))
+        return _table(text[1:-1], depth + 1)
     if len(text) <= MAX_DIGITS and not _LEADING_ZERO.match(text):
         if _INTEGER.fullmatch(text):
             return int(text)
@@ -41,10 +41,17 @@ def parse_value(text: str, depth: int = 0) -> Any:
     return _WORDS.get(text.lower(), text)
 
 
-def _pair(text: str, depth: int) -> tuple[str, Any]:
-    if not (match := _PAIR.fullmatch(text)):
-        raise ConfigError(f"{text.strip()!r:.80} has no key. Write a table as {{key=value, ...}}.")
-    return match[1].strip("\"'"), parse_value(match[2], depth)
+def _table(text: str, depth: int) -> dict[str, Any]:
+    table = {}
+    for item in _items(text):
+        if not (match := _PAIR.fullmatch(item)):
+            raise ConfigError(
+                f"{item.strip()!r:.80} has no key. Write a table as {{key=value, ...}}."
+            )
+        if (key := match[1].strip("\"'")) in table:
+            raise ConfigError(f"The table has {key!r:.80} twice. Keep one of them.")
+        table[key] = parse_value(match[2], depth)
+    return table
 
 
 def _items(text: str) -> Iterator[str]:

@@ -155,14 +155,24 @@ def test_an_agent_gets_its_recipe_also_as_a_class():
 def test_kinds_of_replay_are_compared_at_the_recipes_capacity():
     task, kinds = "MountainCar-v0", ["uniform", "prioritized", "hot_cold"]
     capacity = rlkit.hub.recipe("dqn", task).arguments["storage"]["capacity"]
+    hot = round(capacity * 1_000_000 / (1_000_000 + 10_000_000))  # as by default
     found = arguments(Benchmark("dqn", task, grid={"storage": kinds}))
     assert [cell["storage"] for cell in found.values()] == [
         {"name": "uniform", "capacity": capacity},
         {"name": "prioritized", "capacity": capacity},
-        "hot_cold",  # it has no such option
+        {"name": "hot_cold", "hot_capacity": hot, "cold_capacity": capacity - hot},
     ]
     own = Benchmark("dqn", task, set={"storage": "prioritized", "storage.capacity": 500})
     assert own.trials[0].arguments["storage"]["capacity"] == 500
+    for given, added in [
+        ({"hot_capacity": 5e3}, {"cold_capacity": capacity - 5_000}),
+        ({"cold_capacity": 500}, {"hot_capacity": capacity - 500}),
+        ({"hot_capacity": capacity}, {}),
+        ({"hot_capacity": 5, "cold_capacity": 5}, {}),
+    ]:
+        storage = {"name": "hot_cold", **given}
+        (trial, *_) = Benchmark("dqn", task, set={"storage": storage}).trials
+        assert trial.arguments["storage"] == storage | added
 
 
 @pytest.mark.parametrize(

@@ -141,6 +141,7 @@ def test_the_files_options_for_a_module_go_when_a_flag_replaces_it(arguments):
         (["hidden=64,,64"], "comma with no value"),
         (["hidden=" + "[" * 50 + "]" * 50], "nests over 8"),
         (["env_kwargs={g}"], "has no key"),
+        (["env_kwargs={g=1, g=2}"], "has 'g' twice"),
         (["lr=1", "LR=2"], "also set by --set lr=1"),
         (["lr.start=1", "lr=2"], "also set by --set lr.start=1"),
         (["steps=100,000"], "steps must be a whole number"),
