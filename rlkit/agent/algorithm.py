@@ -94,8 +94,9 @@ class Algorithm:
     _reward_scale: RewardScale | None
     _curiosity: Curiosity | None = None
     _meter: Meter | None = None  # on a text task
-    _team: "Team | None" = None  # with several learners
+    _team: "Team | None" = None  # while several learners train
     _fine_tuned = False
+    _not_inherited: ClassVar[tuple[str, ...]] = ()  # own networks that `finetune` starts anew
     _prior: Prior
     _assembly: Assembly
     _envs: Envs

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlkit.agent.sequences import Sequences, Steps
+from rlkit.agent.sequences import Steps, steps_of
 from rlkit.common.codec import Tree
-from rlkit.common.transitions import Transitions, successors
+from rlkit.common.transitions import Transitions
 from rlkit.xploit.actor import Actor
 from rlkit.xploit.memory import Memory
 
@@ -40,15 +40,17 @@ class Archive:
         self._rollouts.append(replace(rows, next_obs=[], extras={"returns": returns}))
         return len(self._rollouts)
 
-    def review(self, epochs: int, size: int | None, rng: np.random.Generator) -> Iterator[Review]:
-        """Empties the archive into epochs of shuffled minibatches."""
+    def review(
+        self, actor: Actor, epochs: int, size: int | None, rng: np.random.Generator
+    ) -> Iterator[Review]:
+        """Empties the archive into epochs of shuffled minibatches.
+
+        `actor` is the present one, as an archive outlasts a swap that brings no new weights.
+        """
         size = size or len(self._rollouts[0])
         rows = self._take()
-        steps, count = Steps(self._actor, rows), -(-len(rows) // size)
-        if self._memory:
-            lead_in = np.zeros(len(rows), bool)
-            steps = Sequences(self._actor, rows, None, successors(rows), lead_in, self._memory)
-        columns = [rows.mask, rows.extras["returns"], self._statistics(steps, rows, count)]
+        steps, count = steps_of(actor, rows, self._memory), -(-len(rows) // size)
+        columns = [rows.mask, rows.extras["returns"], _statistics(actor, steps, rows, count)]
         for _ in range(epochs):
             for _, obs, taken in steps.batches(columns, count, rng):
                 yield Review(obs, *taken)
@@ -76,11 +78,11 @@ class Archive:
             stop -= len(rollout)
         return rows
 
-    @torch.no_grad()
-    def _statistics(self, steps: Steps, rows: Transitions, count: int) -> np.ndarray:
-        actor: Any = self._actor
-        order, found = [], []
-        for chosen, obs, (mask,) in steps.batches([rows.mask], count):
-            order.append(chosen)
-            found.append(actor.distribution.statistics(actor.policy(actor.features(obs)), mask))
-        return torch.cat(found).cpu().numpy()[np.argsort(np.concatenate(order))]
+
+@torch.no_grad()
+def _statistics(actor: Any, steps: Steps, rows: Transitions, count: int) -> np.ndarray:
+    order, found = [], []
+    for chosen, obs, (mask,) in steps.batches([rows.mask], count):
+        order.append(chosen)
+        found.append(actor.distribution.statistics(actor.policy(actor.features(obs)), mask))
+    return torch.cat(found).cpu().numpy()[np.argsort(np.concatenate(order))]

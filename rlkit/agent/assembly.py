@@ -83,66 +83,18 @@ class Assembly:
         modules = {slot: m for slot, m in self.modules.items() if slot not in cleared}
         if self.context.backbone is not None:
             modules["backbone"] = self.context.backbone
-        if "encoder" in new:
-            modules["encoder"] = self._network(new["encoder"], self._context("encoder"))
-            if "planner" in modules:
-                new.setdefault("planner", modules["planner"].fresh())
-        feature_dim = modules["encoder"].feature_dim
-        if "planner" in new:
-            context = self._context("planner", feature_dim=feature_dim)
-            modules["planner"] = self._network(new["planner"], context)
-        if "planner" in modules:
-            feature_dim += modules["planner"].plan_dim
-        if "distribution" in new:
-            try:
-                context = self._context("distribution")
-                modules["distribution"] = self._network(new["distribution"], context)
-            except SpaceError as error:
-                if "distribution" in changes:
-                    raise
-                raise SpaceError(
-                    f"{self.owner} cannot act in {self.context.action}. {error} "
-                    "PPO takes any action space."
-                ) from None
-        context = self._policy_context(modules, feature_dim)
-        if "policy" not in new and (
-            {"encoder", "planner"} & {*new, *cleared}
-            or _widths(modules["policy"].context) != _widths(context)
-        ):
-            new["policy"] = modules["policy"].fresh()
-        copies_encoder = "policy" in new and not new["policy"].built
-        if copies_encoder:
-            new["policy"].meet(modules["encoder"], modules["distribution"])
-        if "policy" in new:
-            modules["policy"] = self._network(new["policy"], context)
+        copies_encoder = self._build_actor(modules, new, cleared, "distribution" in changes)
         for slot in new.keys() & {"scheduler", "augmentation", "logger"}:
             unbuilt = new[slot].fresh() if new[slot].built else new[slot]
             modules[slot] = unbuilt.bind(self._context(slot))
         self._check_together({**modules, "storage": new.get("storage", modules.get("storage"))})
         if "reward" in new:
             modules["reward"] = self._reward(new["reward"])
-
-        networks = {slot for slot, module in new.items() if isinstance(module, Network)}
-        old = modules.get("storage")
-        if networks and old is not None and not isinstance(old, Replay):
-            # An unfinished rollout belongs to the policy that is going away.
-            new.setdefault("storage", old.fresh())
-            old = None
-        elif old is not None and speaking.cannot_score(modules, self.modules):
-            new.setdefault("storage", old.fresh())
-            _warn_of_loss("Only the policy and backbone that wrote a reply can score it", old)
-            old = None
-        if "storage" in new:
-            if isinstance(old, Replay) and not isinstance(new["storage"], Replay):
-                _warn_of_loss("A rollout holds only what the present policy chose", old)
-                old = None
-            modules["storage"] = self._storage(new["storage"], old)
+        self._build_storage(modules, new)
         modules = {slot: modules[slot] for slot in SLOTS if slot in modules}
         assembly = replace(self, modules=modules).starting_here(new)
         if copies_encoder and isinstance(modules["policy"], DecoupledActorCritic):
-            start = assembly.initial[
-                "encoder"
-            ]  # of the encoder that it copied, which may be trained
+            start = assembly.initial["encoder"]  # the one that it copied may be trained
             assembly.initial["policy"].update({f"critic.encoder.{k}": v for k, v in start.items()})
         return assembly
 
@@ -176,6 +128,65 @@ class Assembly:
                 module.bind(module.context).load_learned(self.initial[slot])
             else:
                 module.bind(module.context)
+
+    def _build_actor(
+        self, modules: dict[str, Any], new: dict[str, Any], cleared: set[str], chosen: bool
+    ) -> bool:
+        """Builds the `new` networks into `modules`, and adds to `new` those that must follow.
+
+        `chosen` is whether the user gave the distribution. Returns whether it has built a policy.
+        """
+        if "encoder" in new:
+            modules["encoder"] = self._network(new["encoder"], self._context("encoder"))
+            if "planner" in modules:
+                new.setdefault("planner", modules["planner"].fresh())
+        feature_dim = modules["encoder"].feature_dim
+        if "planner" in new:
+            context = self._context("planner", feature_dim=feature_dim)
+            modules["planner"] = self._network(new["planner"], context)
+        if "planner" in modules:
+            feature_dim += modules["planner"].plan_dim
+        if "distribution" in new:
+            try:
+                context = self._context("distribution")
+                modules["distribution"] = self._network(new["distribution"], context)
+            except SpaceError as error:
+                if chosen:
+                    raise
+                raise SpaceError(
+                    f"{self.owner} cannot act in {self.context.action}. {error} "
+                    "PPO takes any action space."
+                ) from None
+        context = self._policy_context(modules, feature_dim)
+        if "policy" not in new and (
+            {"encoder", "planner"} & {*new, *cleared}
+            or _widths(modules["policy"].context) != _widths(context)
+        ):
+            new["policy"] = modules["policy"].fresh()
+        unbuilt = "policy" in new and not new["policy"].built
+        if unbuilt:
+            new["policy"].meet(modules["encoder"], modules["distribution"])
+        if "policy" in new:
+            modules["policy"] = self._network(new["policy"], context)
+        return unbuilt
+
+    def _build_storage(self, modules: dict[str, Any], new: dict[str, Any]) -> None:
+        """Builds any new storage into `modules`, with the rows that are still of use."""
+        networks = {slot for slot, module in new.items() if isinstance(module, Network)}
+        old = modules.get("storage")
+        if networks and old is not None and not isinstance(old, Replay):
+            # An unfinished rollout belongs to the policy that is going away.
+            new.setdefault("storage", old.fresh())
+            old = None
+        elif old is not None and speaking.cannot_score(modules, self.modules):
+            new.setdefault("storage", old.fresh())
+            _warn_of_loss("Only the policy and backbone that wrote a reply can score it", old)
+            old = None
+        if "storage" in new:
+            if isinstance(old, Replay) and not isinstance(new["storage"], Replay):
+                _warn_of_loss("A rollout holds only what the present policy chose", old)
+                old = None
+            modules["storage"] = self._storage(new["storage"], old)
 
     def _context(self, slot: str, **sizes: Any) -> Context:
         return replace(self.context, seed=derive_seed(self.context.seed, slot), **sizes)
@@ -292,7 +303,7 @@ class Assembly:
 def _warn_of_loss(reason: str, old: Storage) -> None:
     if len(old):
         left = f"{reason}, so the {len(old):,} rows of {type(old).__name__} are left behind."
-        warnings.warn(left, RlkitWarning, stacklevel=5)
+        warnings.warn(left, RlkitWarning, stacklevel=8)
 
 
 def _widths(context: Context) -> tuple[int, int, bool]:

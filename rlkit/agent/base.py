@@ -20,6 +20,8 @@ from rlkit.agent.description import Description
 from rlkit.agent.devices import check_speed_ups, choose_device
 from rlkit.agent.envs import Envs
 from rlkit.agent.habits import CalledHere, check_assignment, check_policy_name
+from rlkit.agent.learners.checks import check_algorithm
+from rlkit.agent.learners.crew import Crew
 from rlkit.agent.learners.team import Team
 from rlkit.agent.loop import Loop
 from rlkit.agent.meter import metered
@@ -52,6 +54,7 @@ class Agent(Algorithm):
     _stored_since: int  # the step from which the storage has been filling
     _last_evaluation: dict[str, float]
     _recording: Recording
+    _crew: Crew | None = None  # with several learners
     _inheritance: finetuning.Inheritance | None = None
 
     learn = CalledHere("agent.train(num_train_steps)")
@@ -125,7 +128,8 @@ class Agent(Algorithm):
         self._assembly = Assembly(type(self).__name__, self.slots, context, adopt=self.adopt)
         installing.begin(self, installing.assembled(self, modules))
         if self.options.num_learners > 1:
-            self._team = Team(self)
+            check_algorithm(self)
+            self._crew = Crew(self.options, self.clock)
 
     @property
     def steps(self) -> int:
@@ -203,10 +207,10 @@ class Agent(Algorithm):
         progress = check_value("progress", progress, bool | None)
         log_every = check_value("log_interval", log_interval, Count | None)
         self.check_modules()
-        if self._team or "num_learners" not in self._explicit:
+        if self._crew or "num_learners" not in self._explicit:
             check_ranks(self.options.num_learners, ", or 1 for a separate agent in each")
-        if self._team and not self._writes:
-            return self._team.follow()
+        if self._crew and not self._writes:
+            return Team(self, self._crew).follow()
         warn_of_idling(self.options.lr, self.steps, steps)
         if steps and self.stop_reason:
             warnings.warn(
@@ -220,7 +224,7 @@ class Agent(Algorithm):
         is_new, had_saved = self._logged_at is None, self._folder and self._folder.has_saved
         run = partial(loop.run, self.steps + -(-steps // self.num_envs) * self.num_envs, progress)
         try:
-            return self._team.lead(run) if self._team else run()
+            return Team(self, self._crew).lead(run) if self._crew else run()
         except (EnvError, ConfigError, ClusterError) as error:
             folder = self._folder if is_new and not self.steps else None
             if folder and (isinstance(error, EnvError) or not had_saved):
@@ -320,8 +324,8 @@ class Agent(Algorithm):
     def close(self) -> None:
         """Stops worker processes and closes the envs that rlkit made. The agent stays usable."""
         self._check_idle("close")
-        if self._team:
-            self._team.close()
+        if self._crew:
+            self._crew.close()
         self._envs.close()
         if self.backbone is not None:
             self.backbone.close()

@@ -73,7 +73,7 @@ def check_class(cls: type["Algorithm"]) -> None:
                 f"{name}.Options lacks the options that {base.__name__} reads. Derive it from "
                 f"rlkit.agent.{wanted.__name__}."
             )
-    for option in declared.keys() & {*ARGUMENTS, *SLOTS}:
+    for option in declared.keys() & {"env", *ARGUMENTS, *SLOTS}:
         raise ConfigError(
             f"{name}.Options has {option}, but every agent takes {option}= itself, so the option "
             "would never get a value. Give it another name."

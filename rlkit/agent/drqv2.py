@@ -63,12 +63,12 @@ class DrQv2(DDPG):
 
     def next_value(self, next_obs: Tree) -> Tensor:
         features = self.actor.features(next_obs)
-        return self.target.critic.smaller(features, self.noisy_action(features))
+        return self.target.critic.smaller(features, self._noisy_action(features))
 
     def policy_loss(self, features: Tensor) -> Tensor:
-        return -self.policy.critic.smaller(features, self.noisy_action(features)).mean()
+        return -self.policy.critic.smaller(features, self._noisy_action(features)).mean()
 
-    def noisy_action(self, features: Tensor) -> Tensor:
+    def _noisy_action(self, features: Tensor) -> Tensor:
         """Within ±1, but with the gradient of the action before its noise."""
         distribution, limit = self.distribution, self.options.noise_clip
         noise = to_tensor(distribution.noise(self.rng, len(features)), self.device)

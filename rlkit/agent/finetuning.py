@@ -6,8 +6,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from torch import Tensor, nn
 
+from rlkit.agent import installing
 from rlkit.agent.envs import Envs
+from rlkit.agent.options import check_saving, has_folder
 from rlkit.agent.placement import moved
+from rlkit.agent.target import Target
 from rlkit.common.errors import ConfigError, SpaceError
 from rlkit.common.slots import PLACEMENT
 
@@ -27,14 +30,23 @@ class Inheritance:
 
     statistics: Mapping[str, Any]  # of observations
     reward_moments: Mapping[str, Any] | None
-    parameters: Mapping[str, Tensor]  # the algorithm's own, such as SAC's temperature
+    weights: Mapping[str, Tensor]  # the algorithm's own: SAC's temperature, DAAC's extra head
 
     def give_to(self, agent: "Agent") -> None:
         agent.actor.inputs.load_statistics(self.statistics)
         if agent._reward_scale and self.reward_moments:
             agent._reward_scale.moments.load_state_dict(self.reward_moments)
-        for name, value in self.parameters.items():
-            getattr(agent, name).data.copy_(value)
+        own = _own_weights(agent)
+        for name in own.keys() & self.weights.keys():
+            if own[name].shape != self.weights[name].shape:
+                raise ConfigError(
+                    f"{name} was trained with shape {tuple(self.weights[name].shape)}, but would "
+                    f"now have {tuple(own[name].shape)}. Keep the options that size it."
+                )
+            own[name].copy_(self.weights[name])
+        for part in agent._learners().values():
+            if isinstance(part, Target):
+                part.follow(1.0)
 
 
 def finetune(source: A, env: Any, changes: Mapping[str, Any]) -> A:
@@ -50,14 +62,27 @@ def finetune(source: A, env: Any, changes: Mapping[str, Any]) -> A:
         agent.options.normalize_reward == source.options.normalize_reward
     )
     _copy_heads(agent, source, critics=same_values, noise="distribution" not in changes)
-    scale, learners = source._reward_scale, source._learners() if same_values else {}
+    scale, weights = source._reward_scale, _own_weights(source) if same_values else {}
     agent._inheritance = Inheritance(
         source.actor.inputs.statistics(),
         scale.moments.state_dict() if scale and same_values else None,
-        {name: p.detach().clone() for name, p in learners.items() if isinstance(p, nn.Parameter)},
+        {name: tensor.clone() for name, tensor in weights.items()},
     )
-    agent._begin(agent._assembly.starting_here())
+    installing.begin(agent, agent._assembly.starting_here())
     return agent
+
+
+def _own_weights(agent: "Agent") -> dict[str, Tensor]:
+    """Those that `setup` has made beside the actor's, apart from targets."""
+    tensors = {}
+    for name, part in agent._learners().items():
+        if isinstance(part, nn.Parameter):
+            tensors[name] = part.detach()
+        elif isinstance(part, nn.Module) and not isinstance(part, Target):
+            tensors.update(
+                {} if name in agent._not_inherited else part.state_dict(prefix=f"{name}.")
+            )
+    return {name: tensor for name, tensor in tensors.items() if isinstance(tensor, Tensor)}
 
 
 def _check(source: "Agent", changes: Mapping[str, Any]) -> None:
@@ -68,12 +93,7 @@ def _check(source: "Agent", changes: Mapping[str, Any]) -> None:
                 f"Fine-tuning starts from the networks as they were trained, so {name} cannot "
                 "change. Leave it out."
             )
-    if changes.get("save_every") and not _has_folder(changes):
-        raise ConfigError("save_every needs somewhere to save. Give run_dir or tag.")
-
-
-def _has_folder(changes: Mapping[str, Any]) -> bool:
-    return any(changes.get(name) is not None for name in ("run_dir", "tag"))
+    check_saving(changes)
 
 
 def _settings(source: "Agent", changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -81,8 +101,10 @@ def _settings(source: "Agent", changes: Mapping[str, Any]) -> dict[str, Any]:
     modules = {s: m for s, m in source._assembly.modules.items() if s not in ("reward", "logger")}
     settings = {name: getattr(source.options, name) for name in source._explicit}
     settings = moved(settings, {name: changes[name] for name in PLACEMENT if name in changes})
-    if not _has_folder(changes):
+    if not has_folder(changes):
         settings.pop("save_every", None)
+    if changes.get("eval_every", ...) is None:
+        settings.pop("num_eval_episodes", None)
     settings |= {"seed": source.seed, "device": source.device}
     settings |= {slot: None for slot, kind in source.slots.items() if kind.optional}
     settings |= {slot: m if slot in _BODY else m.fresh() for slot, m in modules.items()}

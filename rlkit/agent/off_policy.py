@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlkit.agent.assembly import Assembly
 from rlkit.agent.base import Agent
 from rlkit.agent.options import AgentOptions
 from rlkit.agent.prefetch import Prefetcher, why_no_prefetch
@@ -97,16 +96,7 @@ class OffPolicyAgent(Agent):
         self._observe(transitions)
         # Each of the rows is one step, so the schedule is the same for any number of envs.
         start = max(now - len(transitions), self._stored_since + options.learning_starts)
-        if self._prefetcher:
-            rounds = now // options.train_every - start // options.train_every
-            self._prefetcher.expect(rounds * options.gradient_steps)
-        for step in range(start + 1, now + 1):
-            if step % options.train_every == 0:
-                for _ in range(options.gradient_steps):
-                    self._update_once()
-            if step % options.target_every == 0:
-                for target in self._targets:
-                    target.follow(options.tau)
+        self._learn_since(start, options.train_every, options.gradient_steps)
 
     def _observe(self, transitions: Transitions) -> None:
         if self.options.normalize_obs:
@@ -127,19 +117,20 @@ class OffPolicyAgent(Agent):
         self._targets = [part for part in self._learners().values() if isinstance(part, Target)]
 
     def _learn_offline(self) -> None:
+        self._learn_since(self.clock.steps - self.num_envs, 1, 1)
+
+    def _learn_since(self, start: int, train_every: int, gradient_steps: int) -> None:
+        """Makes the updates that are due at the steps after `start`, and moves the targets."""
         options, now = self.options, self.clock.steps
         if self._prefetcher:
-            self._prefetcher.expect(self.num_envs)
-        for step in range(now - self.num_envs + 1, now + 1):
-            self._update_once()
+            self._prefetcher.expect((now // train_every - start // train_every) * gradient_steps)
+        for step in range(start + 1, now + 1):
+            if step % train_every == 0:
+                for _ in range(gradient_steps):
+                    self._update_once()
             if step % options.target_every == 0:
                 for target in self._targets:
                     target.follow(options.tau)
-
-    def _install(self, assembly: Assembly, afresh: bool) -> None:
-        if not afresh:
-            self._prior.check_swap(self._storage, assembly.modules["storage"])
-        super()._install(assembly, afresh)
 
     def _update_once(self) -> None:
         actor, storage = self.actor, self._storage

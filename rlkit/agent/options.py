@@ -1,12 +1,13 @@
 """The options that every agent has."""
 
 import inspect
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, dataclass_transform, get_type_hints
 
 from rlkit.agent.habits import ADVICE, our_name
-from rlkit.common.errors import ConfigError, suggest
+from rlkit.common.errors import ConfigError, RlkitWarning, suggest
 from rlkit.common.options import (
     Count,
     Fraction,
@@ -19,6 +20,7 @@ from rlkit.common.options import (
     check_options,
     declared_options,
 )
+from rlkit.common.schedules import Schedule
 from rlkit.common.slots import FOR_ACTORS, SLOTS
 from rlkit.kernels.mlp import Activation
 
@@ -77,7 +79,11 @@ class AgentOptions(_Declared):
     save_every: Count | None = 100_000
 
 
-ARGUMENTS = ("eval_env", "num_envs", "seed", "device", "tag", "run_dir", "env_kwargs", "wrappers")
+#: What every agent takes besides its env, options and modules.
+ARGUMENTS = (
+    *("eval_env", "num_envs", "env_kwargs", "wrappers"),
+    *("seed", "device", "tag", "run_dir", "pretraining"),
+)
 
 
 def parse_options(owner: str, cls: type, given: Mapping[str, Any]) -> Any:
@@ -98,6 +104,31 @@ def parse_options(owner: str, cls: type, given: Mapping[str, Any]) -> Any:
         raise ConfigError("env_timeout is for worker processes. Give num_workers too.")
     _check_placement(options, given)
     return options
+
+
+def check_saving(given: Mapping[str, Any]) -> None:
+    """`given` are the arguments of a new run."""
+    if given.get("save_every") and not has_folder(given):
+        raise ConfigError("save_every needs somewhere to save. Give run_dir or tag.")
+
+
+def has_folder(given: Mapping[str, Any]) -> bool:
+    return any(given.get(name) is not None for name in ("run_dir", "tag"))
+
+
+def warn_of_idling(lr: float | Schedule, done: int, steps: int) -> None:
+    """Speaks up if `lr` will be 0 for a part of the `steps` that follow those `done`."""
+    if not isinstance(lr, Schedule) or lr.end:
+        return
+    idle = done + steps - max(lr.steps, done)
+    if idle > min(steps // 100, lr.steps // 100):  # not for a budget that is only rounded up
+        warnings.warn(
+            f"lr's schedule reaches 0 at step {lr.steps:,}, so {idle:,} of these {steps:,} "
+            "steps teach nothing. Give it a longer horizon. To go on from a finished run, use "
+            "finetune(lr=...) or `rlkit train --from`.",
+            RlkitWarning,
+            stacklevel=3,
+        )
 
 
 def _check_placement(options: AgentOptions, given: Mapping[str, Any]) -> None:

@@ -21,9 +21,10 @@ def moved(kept: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
         for name in set(names) - given.keys():
             options.pop(name, None)
 
-    if not (actors := count("num_actors")):
+    actors, workers = count("num_actors"), count("num_workers")
+    if not actors:
         drop(*FOR_ACTORS)
-        if not count("num_workers"):
+        if not workers:
             drop("env_timeout")
         if options.get("num_learners", 1) == 1:
             drop("ray_address")

@@ -36,7 +36,8 @@ class PPG(PPO):
     def after_rollout(self, rows: Transitions, returns: np.ndarray, memory: Memory | None) -> None:
         options = self.options
         if self.archive.add(rows, returns, memory) == options.aux_every:
-            for batch in self.archive.review(options.aux_epochs, options.batch_size, self.rng):
+            how = options.aux_epochs, options.batch_size, self.rng
+            for batch in self.archive.review(self.actor, *how):
                 self.run_update(self.update_auxiliary, batch)
 
     def update_auxiliary(self, batch: Review) -> None:

@@ -30,8 +30,6 @@ class Weights(NamedTuple):
 class _Remembering:
     """Reads and writes what acting keeps for each env: a planner's memory, and lasting noise."""
 
-    _agent: "Agent"
-
     def recall(self, envs: slice) -> Memories:
         return {name: array[envs].copy() for name, array in self._arrays().items()}
 
@@ -41,9 +39,7 @@ class _Remembering:
             arrays[name][envs] = memories[name]
 
     def _arrays(self) -> Memories:
-        memory, noise = self._agent._memory, self._agent._noise.state_dict()
-        parts = {"memory": memory.arrays if memory else {}, "noise": noise or {}}
-        return {f"{kind}.{name}": x for kind, part in parts.items() for name, x in part.items()}
+        raise NotImplementedError
 
 
 class AgentPublisher(_Remembering):
@@ -55,15 +51,19 @@ class AgentPublisher(_Remembering):
                 "The backbone's max_cost cannot be kept with num_actors: each worker would spend "
                 "up to it. Set a limit at the provider instead, or use num_actors=0."
             )
-        self._agent, self._clock = weakref.proxy(agent), agent.clock
-        self._owner = weakref.ref(agent)
+        self._owner, self._clock = weakref.ref(agent), agent.clock
         self._networks = weakref.ref(agent.actor), agent.backbone and weakref.ref(agent.backbone)
         self.slow = agent.backbone is not None
         self._due = self._updates = 0  # off-policy: the next version's step, and this one's updates
 
-    def maker(self) -> PolicyMaker:
+    @property
+    def _agent(self) -> "Agent":
         agent = self._owner()
-        assert agent is not None
+        assert agent is not None  # only its own collector calls
+        return agent
+
+    def maker(self) -> PolicyMaker:
+        agent = self._agent
         return partial(ReplicaPolicy, Replica.of(agent), agent.steps, agent._fine_tuned)
 
     def replaces(self, earlier: Any) -> bool:
@@ -100,7 +100,7 @@ class AgentPublisher(_Remembering):
 
     def _arrays(self) -> Memories:
         """None once the networks have been swapped, as the new ones start with nothing."""
-        return super()._arrays() if self._networks[0]() is self._agent.actor else {}
+        return _memories(self._agent) if self._networks[0]() is self._agent.actor else {}
 
 
 class ReplicaPolicy(_Remembering):
@@ -140,6 +140,15 @@ class ReplicaPolicy(_Remembering):
             return None
         before, self._billed = self._billed, replace(backbone.usage)
         return self._billed - before
+
+    def _arrays(self) -> Memories:
+        return _memories(self._agent)
+
+
+def _memories(agent: "Agent") -> Memories:
+    memory, noise = agent._memory, agent._noise.state_dict()
+    parts = {"memory": memory.arrays if memory else {}, "noise": noise or {}}
+    return {f"{kind}.{name}": x for kind, part in parts.items() for name, x in part.items()}
 
 
 def _acting_parts(agent: "Agent") -> dict[str, nn.Module | nn.Parameter]:

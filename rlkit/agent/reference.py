@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlkit.agent.sequences import Sequences, Steps
+from rlkit.agent.sequences import steps_of
 from rlkit.agent.target import Target
-from rlkit.common.transitions import Transitions, successors
+from rlkit.common.transitions import Transitions
 from rlkit.xploit.actor import Actor
 from rlkit.xploit.memory import Memory
 
@@ -43,10 +43,7 @@ def log_probs(
     actor: Any, rows: Transitions, batch_size: int | None, carried: Memory | None = None
 ) -> np.ndarray:
     """Of each row's action, under `actor` as it is now."""
-    steps = Steps(actor, rows)
-    if actor.planner is not None:
-        no_lead_in, carried = np.zeros(len(rows), bool), carried or Memory(actor, 0)
-        steps = Sequences(actor, rows, None, successors(rows), no_lead_in, carried)
+    steps = steps_of(actor, rows, carried)
     found, count = np.zeros(len(rows), np.float32), -(-len(rows) // (batch_size or len(rows)))
     for chosen, obs, taken in steps.batches([rows.extras["sample"], rows.mask], count):
         params = actor.params(obs, actor.features(obs))

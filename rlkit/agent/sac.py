@@ -36,10 +36,13 @@ class SAC(OffPolicyAgent):
         "distribution": Slot(SquashedNormal),
     }
 
-    def setup(self) -> None:
-        body, policy = self.actor.body, self.policy
+    def check_options(self) -> None:
+        super().check_options()
         if self.options.target_entropy is not None and self.options.ent_coef != "auto":
             raise ConfigError("target_entropy needs ent_coef='auto'. Leave one of them out.")
+
+    def setup(self) -> None:
+        body, policy = self.actor.body, self.policy
         self.target = Target(body=body, critic=policy.critic)
         self.log_alpha = nn.Parameter(torch.zeros((), device=self.device))
         self.critic_optimizer = self.adam(body, policy.critic)

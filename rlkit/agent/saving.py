@@ -3,6 +3,7 @@
 import dataclasses
 import warnings
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -15,6 +16,8 @@ from rlkit.common.errors import CheckpointError, RlkitWarning
 from rlkit.common.network import Network, to_tensors
 from rlkit.plugin import registry
 from rlkit.plugin.specs import module_to_json, to_json
+from rlkit.run.checkpoint import write_checkpoint
+from rlkit.run.folder import RunFolder
 from rlkit.xploit.encoder import TorchEncoder
 from rlkit.xploit.storage import Replay
 
@@ -22,6 +25,21 @@ if TYPE_CHECKING:
     from rlkit.agent.base import Agent
 
 _PLAIN = ("backbone", "scheduler", "augmentation", "reward", "logger")  # saved as they are
+
+
+def save(agent: "Agent", target: Path, replay: bool, info: Mapping[str, Any] | None) -> None:
+    """See `Agent.save`."""
+    parts = header(agent) | ({} if info is None else {"info": info}), state(agent, replay)
+    folder = agent._folder
+    if folder and target.resolve() in (own := folder.path.resolve(), own / "checkpoint"):
+        folder.save(*parts)
+    elif target.name == "checkpoint" and RunFolder.holds_run(target.parent):
+        raise CheckpointError(
+            f"{target} belongs to the run in {target.parent}, which saving there would lose. "
+            "Choose another folder."
+        )
+    else:
+        write_checkpoint(target, *parts)
 
 
 def header(agent: "Agent") -> dict[str, Any]:

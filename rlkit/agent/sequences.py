@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from rlkit.common.network import to_tensor
-from rlkit.common.transitions import Transitions
+from rlkit.common.transitions import Transitions, successors
 from rlkit.xploit.actor import Actor
 from rlkit.xploit.memory import Memory
 from rlkit.xploit.planner.history import History, spans, starts_of
@@ -139,3 +139,11 @@ class Sequences(Steps):
             self._after.write(runs, found)
             parents = runs[passes_on[runs]]
             self._before.write(parents + 1, self._after.read(parents, False))
+
+
+def steps_of(actor: Actor, rows: Transitions, carried: Memory | None) -> Steps:
+    """All of `rows`, unweighted. Without `carried`, a planner's memory starts from nothing."""
+    if actor.planner is None:
+        return Steps(actor, rows)
+    no_lead_in, carried = np.zeros(len(rows), bool), carried or Memory(actor, 0)
+    return Sequences(actor, rows, None, successors(rows), no_lead_in, carried)

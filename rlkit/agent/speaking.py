@@ -3,11 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from rlkit.agent.slot import Slot
+from rlkit.agent.slot import Slot, names_that
 from rlkit.common.dialogue import is_dialogue
 from rlkit.common.errors import ConfigError, SpaceError
 from rlkit.common.module import Context
-from rlkit.plugin import registry
 from rlkit.plugin.specs import make_module
 from rlkit.xploit.backbone import Backbone
 
@@ -58,7 +57,7 @@ def check_modules(modules: Mapping[str, Any], context: Context) -> None:
                 f"{name} is for text tasks, but the observation is {context.obs}. Leave it out, "
                 "or use an env such as text/BabyAI-GoToLocalS5N2-v0."
             )
-        fitting = [e.name for e in registry.entries(slot) if _is_for_text(e.load)]
+        fitting = names_that(slot, lambda cls: getattr(cls, "for_text", False))
         advice = f"Choose from: {', '.join(fitting)}." if fitting else "Leave it out."
         raise SpaceError(f"{name} works on numbers, but this is a text task. {advice}")
 
@@ -70,10 +69,3 @@ def cannot_score(modules: Mapping[str, Any], before: Mapping[str, Any]) -> bool:
         modules["backbone"].weights != before["backbone"].weights
         or (type(policy), policy.config) != (type(old), old.config)
     )
-
-
-def _is_for_text(load: Any) -> bool:
-    try:
-        return bool(getattr(load(), "for_text", False))
-    except ConfigError:
-        return False

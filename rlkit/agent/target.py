@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import nn
 
+from rlkit.common.internal import internal
 from rlkit.common.network import Lean
 from rlkit.kernels.optim import polyak
 
@@ -35,6 +36,7 @@ class Target(Lean):
             for name, buffer in original.named_buffers(recurse=False):
                 copied.get_buffer(name).copy_(buffer)
 
+    @internal
     def refresh(self) -> None:
         """Picks up parameters that were replaced in the originals."""
         pairs = list(zip(self.children(), self._sources, strict=True))

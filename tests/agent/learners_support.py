@@ -31,13 +31,14 @@ def untimed(metrics):
 
 @contextmanager
 def counting_shares(agent):
-    """The number of rows that the chief had in each update that it shared."""
-    rows, here = [], agent._update_here
+    """The number of rows that the chief had in each update that it shared. No audit may fail."""
+    rows, teams, here = [], set(), agent._update_here
 
     def spy(update, batch):
         share = SHARE.get()
         if share is not None and share.rows.stop < share.total:
             rows.append(share.rows.stop)
+            teams.add(agent._team)
         return here(update, batch)
 
     agent._update_here = spy
@@ -45,6 +46,7 @@ def counting_shares(agent):
         yield rows
     finally:
         del agent._update_here
+    assert not any(audit._failures for team in teams for audit in team._audits.values())
 
 
 class Pictures(gym.Env):

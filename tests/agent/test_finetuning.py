@@ -3,9 +3,10 @@
 import gymnasium as gym
 import numpy as np
 import pytest
+from torch import nn
 
 import rlkit
-from rlkit.agent import DAAC, DQN, PPO, SAC
+from rlkit.agent import DAAC, DQN, PPO, SAC, PPOOptions, Target
 from rlkit.common.errors import ConfigError
 from rlkit.env import make_env
 from tests.agent.helpers import AGENTS, ENV, same, small
@@ -40,6 +41,39 @@ def test_for_the_same_reward_it_values_states_as_the_source_does(cls):
     agent, obs = source.finetune(), np.ones(source.observation_space.shape)
     assert agent.value(obs) == source.value(obs) != 0
     assert cls is not SAC or agent.log_alpha == source.log_alpha != 0
+
+
+def test_daacs_advantage_head_is_inherited_with_the_critics():
+    def head(agent):
+        return agent.advantage_head.state_dict()
+
+    source = trained(DAAC)
+    assert same(head(source.finetune().reset()), head(source))
+    assert not same(head(source.finetune(normalize_reward=True)), head(source))
+
+
+def test_an_algorithms_own_network_is_inherited_by_its_target_too_and_keeps_its_size():
+    class Extended(PPO):
+        class Options(PPOOptions):
+            width: int = 2
+
+        def setup(self):
+            super().setup()
+            self.extra = nn.Linear(1, self.options.width, bias=False)
+            self.target = Target(extra=self.extra)
+
+    source = Extended(ENV[PPO])
+    source.extra.weight.data.fill_(3)
+    agent = source.finetune()
+    assert agent.extra.weight.tolist() == agent.target.extra.weight.tolist() == [[3], [3]]
+    with pytest.raises(ConfigError, match=r"extra.weight was trained with shape \(2, 1\)"):
+        source.finetune(width=3)
+
+
+def test_it_can_do_without_the_sources_periodic_evaluation():
+    source = small(PPO, eval_every=64, num_eval_episodes=2)
+    assert source.finetune().options.num_eval_episodes == 2
+    assert source.finetune(eval_every=None).options.eval_every is None
 
 
 def test_an_off_policy_agent_warms_up_with_the_inherited_policy_also_after_loading(tmp_path):

@@ -145,7 +145,7 @@ def test_followers_keep_up_with_callbacks_swaps_and_resets(lend):
         agent.reset().train(52)
         yield agent.state_dict()
 
-    with make(PPO) as one, lend(PPO) as three:
+    with make(PPO) as one, lend(PPO) as three, counting_shares(three):
         assert max(map(distance, history(one), history(three))) < TOLERANCE
 
 

@@ -88,6 +88,10 @@ class Forgetful(Encoder):
         ({"slots": Gradient.slots | {"policy": "q_network"}}, "cannot use QNetwork"),
         ({"Options": options(object)}, "Derive it from rlkit.agent.OnPolicyOptions"),
         ({"Options": options(seed=3, __annotations__={"seed": int})}, "takes seed= itself"),
+        (
+            {"Options": options(pretraining=True, __annotations__={"pretraining": bool})},
+            "takes pretraining= itself",
+        ),
     ],
 )
 def test_a_mistake_in_an_algorithm_is_named(members, message):

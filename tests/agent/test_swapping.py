@@ -5,13 +5,14 @@ import pytest
 import torch
 from torch import nn
 
-from rlkit.agent import DQN, PPO, SAC
-from rlkit.common.errors import ConfigError
+from rlkit.agent import DQN, PPG, PPO, SAC
+from rlkit.common.errors import ConfigError, RlkitWarning
 from rlkit.common.transitions import Transitions
 from rlkit.run import read_metrics
 from rlkit.xploit.encoder import MlpEncoder, MnihCnnEncoder
 from rlkit.xploit.policy import ActorCritic
 from rlkit.xploit.storage import HotColdReplay, PrioritizedReplay, UniformReplay
+from rlkit.xplore.distribution import Categorical
 from tests.agent.helpers import AGENTS, same, small
 from tests.xploit.storage.bit_flipping import BitFlipping
 
@@ -35,6 +36,24 @@ def test_a_new_storage_gets_the_experience_and_the_networks_stay(cls, make):
     np.testing.assert_equal(held(storage), experience)
     agent.train(20)
     assert (agent.steps, len(storage), agent.updates) == (100, 100, 100 - 16)
+
+
+def test_ppg_holds_the_policy_to_the_distribution_that_was_swapped_in():
+    class Leaning(Categorical):
+        def statistics(self, params, mask=None):
+            return super().statistics(params + torch.tensor([0.0, 2.0]), mask)
+
+    agent = small(PPG, "CartPole-v1", aux_every=1, aux_epochs=1, batch_size=None)
+    metrics = agent.set(distribution=Leaning()).train(8 * agent.num_envs)
+    assert metrics["clone_kl"] == pytest.approx(0, abs=1e-6)  # the phase's only step has not moved
+
+
+def test_the_warning_of_rows_that_a_swap_leaves_behind_points_at_the_call():
+    agent = small(PPO, storage="uniform")
+    agent.train(agent.num_envs)
+    with pytest.warns(RlkitWarning, match="8 rows of UniformReplay are left behind") as caught:
+        agent.set(storage="rollout")
+    assert [warning.filename for warning in caught] == [__file__]
 
 
 def test_swapping_back_does_not_count_experience_twice():
