@@ -1,6 +1,5 @@
 """What a run folder says of its run, and whether that run is going well."""
 
-import os
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
@@ -18,7 +17,7 @@ from rlkit.run.checkpoint import read_part
 from rlkit.run.error_file import read_error
 from rlkit.run.folder import find_checkpoint
 from rlkit.run.manifest import read_manifest
-from rlkit.run.metrics_file import METRICS, read_metrics
+from rlkit.run.metrics_file import METRICS, is_torn, read_metrics
 from rlkit.run.run_config import CONFIG, read_config
 from rlkit.run.stats import WINDOW
 
@@ -70,7 +69,7 @@ class History:
                 f"A row in the metrics of {folder} has no step count. Mend or delete that line."
             )
         self.steps = int(self.rows[-1]["steps"]) if self.rows else 0
-        self.is_torn = _is_torn(folder / METRICS)
+        self.is_torn = is_torn(folder / METRICS)
         self.progress = _saved_progress(folder)
         self.failure = read_error(folder)
 
@@ -157,13 +156,6 @@ def _rose(start: float, end: float, share: float) -> bool:
 
 def _is_number(value: Any) -> bool:
     return type(value) in (int, float) and abs(value) < 1e300
-
-
-def _is_torn(file: Path) -> bool:
-    with suppress(OSError), file.open("rb") as stream:  # it may be missing or empty
-        stream.seek(-1, os.SEEK_END)
-        return stream.read(1) != b"\n"
-    return False
 
 
 def _saved_progress(folder: Path) -> Mapping[str, Any]:

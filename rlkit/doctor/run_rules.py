@@ -19,8 +19,8 @@ def missing_rows(run: History) -> Findings:
         seen = f"The checkpoint is at step {saved:,}, but metrics.jsonl has no whole line."
         yield Finding("problem", "no-metrics", seen, "Restore the file from a copy.")
     elif run.is_torn:
-        seen = "The last line of metrics.jsonl has no line feed, as after a kill. It was not read."
-        yield Finding("info" if run.rows else "problem", "torn-metrics", seen, "End it with one.")
+        seen = "The last line of metrics.jsonl is cut off, as after a kill. It was not read."
+        yield Finding("info" if run.rows else "problem", "torn-metrics", seen, "Mend or delete it.")
 
 
 def ended_by_error(run: History) -> Findings:

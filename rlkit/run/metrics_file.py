@@ -70,6 +70,14 @@ def drop_rows_after(file: Path, steps: float) -> None:
         os.truncate(file, end)  # which needs no room on the disk
 
 
+def is_torn(file: Path) -> bool:
+    """Whether its last line was cut off, and so is not read."""
+    if not file.is_file():
+        return False
+    size = file.stat().st_size  # first, as a live run may add a row
+    return sum(map(len, _whole_lines(file))) < size
+
+
 def _whole_lines(file: Path) -> Iterator[bytes]:
     """Each with its line end, of any kind. A last line that has none counts unless it is torn."""
     with file.open(encoding="latin-1", newline="") as stream:  # which keeps every byte

@@ -220,7 +220,10 @@ def test_metrics_that_cannot_be_read_are_not_taken_for_health(broken, tmp_path):
     whole = file.read_bytes()
     file.write_bytes(whole[:-9])
     assert the(check_run(file.parent), "torn-metrics").level == "info"
-    file.write_bytes(whole.replace(b"\n", b"\r"))
+    for edited in (whole.replace(b"\n", b"\r"), whole[:-1]):
+        file.write_bytes(edited)
+        assert codes(check_run(file.parent)) == codes(check_run(broken))
+    file.write_bytes(b"")
     assert codes(check_run(file.parent)) == {"no-metrics"}
 
 
