@@ -15,6 +15,10 @@ namespace {
 
 constexpr Index kGroupStrips = 4;
 constexpr Index kGroupRows = kGroupStrips * kStrip;
+// A thread's groups in one stage of the backward pass: what one call of `weight_gradient` sums.
+constexpr Index kStageGroups = kGradientStrips / kGroupStrips;
+// With more weights, fetching their gradients again for each stage costs more than stages save.
+constexpr Index kStagedWeights = 150'000;
 // Up to this many rows, a strip would be mostly padding and rows go through one at a time.
 constexpr Index kFewRows = 4;
 // The most outputs in one task of a weight gradient.
@@ -34,10 +38,14 @@ Index strip_size(const Mlp& mlp) {
 // An odd number of KiB, which spreads successive strips over the sets of the cache.
 Index strip_pitch(const Mlp& mlp) { return (ceil_div(strip_size(mlp), 256) | 1) * 256; }
 
-int useful_threads(const Mlp& mlp, Index batch, int threads) {
+Index weight_count(const Mlp& mlp) {
   Index weights = 0;
   for (const Layer& layer : mlp.layers) weights += layer.weight.size();
-  return weights * batch >= kThreadedWork ? threads : 1;
+  return weights;
+}
+
+int useful_threads(const Mlp& mlp, Index batch, int threads) {
+  return weight_count(mlp) * batch >= kThreadedWork ? threads : 1;
 }
 
 bool is_activated(const Mlp& mlp, const Layer& layer) {
@@ -96,11 +104,8 @@ void forward_group(const Simd& ops, const Mlp& mlp, Matrix x, MutableMatrix out,
   for (const Layer& layer : mlp.layers) {
     const float* in = std::exchange(values, values + layer.inputs() * kStrip);
     const Strided weight{layer.weight.data, layer.outputs(), layer.inputs(), layer.inputs(), 1};
-    ops.affine(weight, layer.bias, in, values, strips, pitch);
-    if (!is_activated(mlp, layer)) continue;
-    for (Index s = 0; s < strips; ++s) {
-      ops.activate(mlp.activation, values + s * pitch, layer.outputs() * kStrip);
-    }
+    const auto kind = is_activated(mlp, layer) ? Finish::kActivate : Finish::kNothing;
+    ops.affine(weight, layer.bias, in, values, strips, pitch, {kind, mlp.activation, nullptr});
   }
   from_strips(ops, values, pitch, out);
 }
@@ -111,20 +116,18 @@ void backward_group(const Simd& ops, const Mlp& mlp, const float* values, Matrix
   const Index strips = ceil_div(d_out.rows, kStrip), pitch = strip_pitch(mlp);
   Index at = strip_size(mlp) - mlp.outputs() * kStrip;
   to_strips(ops, d_out, deltas + at, pitch);
-  for (Index l = std::ssize(mlp.layers) - 1; l >= 0; --l) {
+  for (Index s = 0; mlp.activate_last && s < strips; ++s) {
+    ops.activate_backward(mlp.activation, values + at + s * pitch, deltas + at + s * pitch,
+                          mlp.outputs() * kStrip);
+  }
+  for (Index l = std::ssize(mlp.layers) - 1; l >= (d_x.data ? 0 : 1); --l) {
     const Layer& layer = mlp.layers[l];
-    if (is_activated(mlp, layer)) {
-      for (Index s = 0; s < strips; ++s) {
-        ops.activate_backward(mlp.activation, values + at + s * pitch, deltas + at + s * pitch,
-                              layer.outputs() * kStrip);
-      }
-    }
-    if (l == 0 && !d_x.data) return;
     const float* delta = deltas + std::exchange(at, at - layer.inputs() * kStrip);
     const Strided transposed{layer.weight.data, layer.inputs(), layer.outputs(), 1, layer.inputs()};
-    ops.affine(transposed, nullptr, delta, deltas + at, strips, pitch);
+    const Finish finish{l ? Finish::kSlope : Finish::kNothing, mlp.activation, values + at};
+    ops.affine(transposed, nullptr, delta, deltas + at, strips, pitch, finish);
   }
-  from_strips(ops, deltas, pitch, d_x);
+  if (d_x.data) from_strips(ops, deltas, pitch, d_x);
 }
 
 // A block of one layer's weight gradient, which one task sums over the whole batch.
@@ -186,18 +189,30 @@ void mlp_backward(const Mlp& mlp, Floats saved, Matrix d_out, const Mlp* grads, 
   const Simd& ops = simd();
   const Index batch = d_out.rows, pitch = strip_pitch(mlp), group_size = kGroupStrips * pitch;
   threads = useful_threads(mlp, batch, threads);
-  // Only the parameters' gradients need the deltas of the whole batch at once.
-  float* const deltas = grads ? scratch(std::ssize(saved)) : nullptr;
-  parallel_for(ceil_div(batch, kGroupRows), threads, [&](Index group) {
-    backward_group(ops, mlp, &saved[group * group_size], group_of(d_out, group),
-                   grads ? deltas + group * group_size : scratch(group_size),
+  const Index groups = ceil_div(batch, kGroupRows);
+  const auto propagate = [&](Index group, float* deltas) {
+    backward_group(ops, mlp, &saved[group * group_size], group_of(d_out, group), deltas,
                    d_x.data ? group_of(d_x, group) : d_x);
-  });
-  if (!grads || batch == 0) return;
+  };
+  if (!grads) {
+    return parallel_for(groups, threads, [&](Index i) { propagate(i, scratch(group_size)); });
+  }
+  // The batch goes in stages, whose deltas are still in cache for the parameters' gradients. Tied
+  // layers take turns at adding to theirs, so stages would change the order of their sums.
+  const bool tied = is_tied(*grads);
+  const bool staged = !tied && weight_count(mlp) <= kStagedWeights;
+  const Index stage = staged ? std::min(groups, kStageGroups * threads) : groups;
   const std::vector<GradientBlock> blocks = gradient_blocks(*grads);
-  parallel_for(std::ssize(blocks), is_tied(*grads) ? 1 : threads, [&](Index i) {
-    add_gradient(ops, blocks[i], saved.data(), deltas, ceil_div(batch, kStrip), pitch);
-  });
+  float* const deltas = scratch(stage * group_size);
+  for (Index first = 0; first < groups; first += stage) {
+    const Index count = std::min(stage, groups - first);
+    const Index rows = std::min(count * kGroupRows, batch - first * kGroupRows);
+    parallel_for(count, threads, [&](Index i) { propagate(first + i, deltas + i * group_size); });
+    parallel_for(std::ssize(blocks), tied ? 1 : threads, [&](Index i) {
+      add_gradient(ops, blocks[i], &saved[first * group_size], deltas, ceil_div(rows, kStrip),
+                   pitch);
+    });
+  }
 }
 
 }  // namespace rlkit::nn

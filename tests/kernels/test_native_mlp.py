@@ -63,10 +63,10 @@ def both_passes(weights, biases, x, d_out, threads=1, place=np.copy):
     return [a.tobytes() for a in (mlp.forward(place(x), threads), out, d_x, frozen, *grads)]
 
 
-def threaded_case(seed=0):
+def threaded_case(seed=0, rows=300):
     """Large enough for the pool to be used."""
     rng = np.random.default_rng(seed)
-    return *random_layers(rng, [5, 130, 130, 3]), normal(rng, 300, 5), normal(rng, 300, 3)
+    return *random_layers(rng, [5, 130, 130, 3]), normal(rng, rows, 5), normal(rng, rows, 3)
 
 
 @settings(max_examples=60)
@@ -74,6 +74,7 @@ def threaded_case(seed=0):
 @example([4, 64, 64, 2], 256, "tanh", False, 0)
 @example([4, 256, 256, 1], 256, "relu", False, 0)
 @example([3136, 70, 6], 19, "relu", True, 0)
+@example([2200, 70, 6], 300, "tanh", False, 0)  # too many weights to go back in stages
 @example([3136, 70, 6], 1, "tanh", False, 0)
 def test_outputs_and_gradients_match_torch(widths, batch, activation, activate_last, seed):
     rng = np.random.default_rng(seed)
@@ -176,7 +177,7 @@ def test_nan_spreads_through_its_own_row_as_in_torch(activation, batch):
 
 @pytest.mark.parametrize("threads", [2, 3, 64])
 def test_the_thread_count_changes_no_bit(threads):
-    case = threaded_case()
+    case = threaded_case(rows=800)  # more than one stage of the backward pass on three threads
     expected = both_passes(*case)
     for _ in range(5):
         assert both_passes(*case, threads) == expected
@@ -223,13 +224,15 @@ def test_tied_layers_get_the_sum_of_their_gradients():
     mlp = nn.Mlp([weight] * 2, [bias] * 2, "tanh", False)
     saved = mlp.forward_saving(x)[1]
 
-    def gradients(weights, biases):
-        mlp.backward(x, saved, d_out, nn.Mlp(weights, biases, "tanh", False), False, 2)
+    def gradients(weights, biases, threads=2):
+        mlp.backward(x, saved, d_out, nn.Mlp(weights, biases, "tanh", False), False, threads)
         return weights
 
     apart = gradients(np.zeros((2, 64, 64), np.float32), np.zeros((2, 64), np.float32))
     tied = gradients([np.zeros_like(weight)] * 2, [np.zeros_like(bias)] * 2)
     assert_close([tied[0]], [apart[0] + apart[1]])
+    alone = gradients([np.zeros_like(weight)] * 2, [np.zeros_like(bias)] * 2, threads=1)
+    assert alone[0].tobytes() == tied[0].tobytes()
 
 
 @pytest.mark.parametrize("used", [False, True])

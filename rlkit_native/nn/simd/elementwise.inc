@@ -42,6 +42,11 @@ RLKIT_INLINE Vec tanh_of(Vec x) {
   return m / (m + splat(2));
 }
 
+// The slope of tanh where its value is y.
+RLKIT_INLINE Vec tanh_slope(Vec y) { return splat(1) - y * y; }
+
+RLKIT_INLINE Vec relu_of(Vec x) { return at_least(x, splat(0)); }
+
 // e^x = 2^n e^r. The power is applied in two halves, so that it overflows and underflows properly.
 RLKIT_INLINE Vec exp_of(Vec x) {
   constexpr float kLn2High = 710.0f / 1024;  // so few bits that n times it is exact
@@ -60,7 +65,7 @@ void exponentiate(float* values, Index size) {
 
 void activate(Activation activation, float* values, Index size) {
   if (activation == Activation::kRelu) {
-    map(values, size, [](Vec x) { return at_least(x, splat(0)); });
+    map(values, size, [](Vec x) { return relu_of(x); });
   } else {
     map(values, size, [](Vec x) { return tanh_of(x); });
   }
@@ -69,7 +74,7 @@ void activate(Activation activation, float* values, Index size) {
 void activate_backward(Activation activation, const float* activated, float* delta, Index size) {
   for (Index i = 0; i < size; i += kLanes) {
     const Vec y = load(activated + i), d = load(delta + i);
-    store(delta + i, activation == Activation::kRelu ? gated(d, y) : d * (splat(1) - y * y));
+    store(delta + i, activation == Activation::kRelu ? gated(d, y) : d * tanh_slope(y));
   }
 }
 

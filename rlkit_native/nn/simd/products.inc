@@ -41,34 +41,56 @@ RLKIT_INLINE void accumulate(Vec (&sums)[kRows][kVectors], const float* scalars,
   }
 }
 
-template <int kRows, int kVectors>
-void affine_tile(const Strided& matrix, const float* bias, Index first, const float* in, float* out,
-                 Index pitch) {
+// `finish` takes a vector of results and its offset in `out`.
+template <int kRows, int kVectors, class Function>
+RLKIT_INLINE void affine_tile(const Strided& matrix, const float* bias, Index first,
+                              const float* in, float* out, Index row, Index pitch,
+                              Function finish) {
+  const Index start = strip_offset(row, pitch);
   Vec sums[kRows][kVectors];
   RLKIT_UNROLL
   for (int r = 0; r < kRows; ++r) {
     RLKIT_UNROLL
     for (int v = 0; v < kVectors; ++v) sums[r][v] = splat(bias ? bias[first + r] : 0.0f);
   }
-  accumulate(sums, matrix.data + first * matrix.row_step, matrix.row_step, matrix.column_step, in,
-             pitch, matrix.columns);
+  accumulate(sums, matrix.data + first * matrix.row_step, matrix.row_step, matrix.column_step,
+             in + start, pitch, matrix.columns);
   RLKIT_UNROLL
   for (int r = 0; r < kRows; ++r) {
     RLKIT_UNROLL
     for (int v = 0; v < kVectors; ++v) {
-      store(out + (first + r) * kStrip + strip_offset(v * kLanes, pitch), sums[r][v]);
+      const Index at = start + (first + r) * kStrip + strip_offset(v * kLanes, pitch);
+      store(out + at, finish(sums[r][v], at));
     }
   }
 }
 
-void affine(const Strided& matrix, const float* bias, const float* in, float* out, Index strips,
-            Index pitch) {
+template <class Function>
+void affine_tiles(const Strided& matrix, const float* bias, const float* in, float* out,
+                  Index strips, Index pitch, Function finish) {
   cover<kTileVectors, kLanes>(0, strips * kStrip, [&]<int kVectors>(Constant<kVectors>, Index row) {
-    const Index at = strip_offset(row, pitch);
     cover<kTileRows, 1>(0, matrix.rows, [&]<int kRows>(Constant<kRows>, Index first) {
-      affine_tile<kRows, kVectors>(matrix, bias, first, in + at, out + at, pitch);
+      affine_tile<kRows, kVectors>(matrix, bias, first, in, out, row, pitch, finish);
     });
   });
+}
+
+void affine(const Strided& matrix, const float* bias, const float* in, float* out, Index strips,
+            Index pitch, const Finish& finish) {
+  const auto tiles = [&](auto last) { affine_tiles(matrix, bias, in, out, strips, pitch, last); };
+  const float* y = finish.activated;
+  const bool relu = finish.activation == Activation::kRelu;
+  if (finish.kind == Finish::kNothing) {
+    tiles([](Vec x, Index) RLKIT_INLINE_LAMBDA { return x; });
+  } else if (finish.kind == Finish::kActivate && relu) {
+    tiles([](Vec x, Index) RLKIT_INLINE_LAMBDA { return relu_of(x); });
+  } else if (finish.kind == Finish::kActivate) {
+    tiles([](Vec x, Index) RLKIT_INLINE_LAMBDA { return tanh_of(x); });
+  } else if (relu) {
+    tiles([=](Vec d, Index at) RLKIT_INLINE_LAMBDA { return gated(d, load(y + at)); });
+  } else {
+    tiles([=](Vec d, Index at) RLKIT_INLINE_LAMBDA { return d * tanh_slope(load(y + at)); });
+  }
 }
 
 // Lane j of the result is the dot product of `row` with row j of `weight`, for j < count.

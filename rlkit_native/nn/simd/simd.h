@@ -27,6 +27,13 @@ struct Strided {
   Index rows, columns, row_step, column_step;
 };
 
+// What `affine` does to its results while they are still in registers.
+struct Finish {
+  enum Kind { kNothing, kActivate, kSlope } kind;
+  Activation activation;
+  const float* activated;  // for kSlope, as in `activate_backward`, and laid out like the results
+};
+
 // The constants of one Adam step.
 struct AdamStep {
   float grad_scale;
@@ -45,9 +52,9 @@ struct Simd {
   // to[j][i] = from[i][j]. Each of the `columns` rows of `to` is filled with zeros up to `width`.
   void (*transpose)(const float* from, Index from_step, Index rows, Index columns, float* to,
                     Index to_step, Index width);
-  // out = matrix * in + bias for each row of each strip. `bias` may be null.
+  // out = finish(matrix * in + bias) for each row of each strip. `bias` may be null.
   void (*affine)(const Strided& matrix, const float* bias, const float* in, float* out,
-                 Index strips, Index pitch);
+                 Index strips, Index pitch, const Finish& finish);
   // out = weight * in + bias for one contiguous row.
   void (*affine_row)(const float* weight, const float* bias, Index outputs, Index inputs,
                      const float* in, float* out);
