@@ -1,35 +1,25 @@
 """The training loop, the same for every algorithm."""
 
 import math
-import warnings
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 import torch
 
 from rlkit.agent import saving
-from rlkit.agent.publishing import AgentPublisher
+from rlkit.agent.stepping import Stepping
 from rlkit.common.errors import (
     BackboneError,
     CheckpointError,
-    ConfigError,
-    NotStoredError,
     RlkitError,
-    RlkitWarning,
     StorageError,
 )
 from rlkit.common.schedules import value_at
-from rlkit.common.transitions import Transitions
-from rlkit.rollout.collector import Collector, Explore
-from rlkit.rollout.distributed.collector import RayCollector
-from rlkit.rollout.durations import Durations
-from rlkit.rollout.streaming import StreamingCollector
 from rlkit.run.callbacks import Callbacks
 from rlkit.run.interrupts import Interrupts
 from rlkit.run.progress import View, showing
-from rlkit.run.resources import MemoryGauge, Moment, TimeSplit
+from rlkit.run.resources import MemoryGauge, Moment
 
 if TYPE_CHECKING:
     from rlkit.agent.base import Agent
@@ -43,11 +33,8 @@ class Loop:
         self.clock, self.folder, self.stats = agent.clock, agent._folder, agent._stats
         self.metrics: dict[str, float] = {}
         self._evaluation: dict[str, float] = {}
-        self._collector, self._memory = agent._envs.collector(), MemoryGauge()
-        if isinstance(self._collector, RayCollector):
-            self._collector.attach(AgentPublisher(agent))
-        self._collect = _collecting(agent, self._collector)
-        self._split = TimeSplit()
+        self._stepping, self._memory = Stepping(agent, callbacks), MemoryGauge()
+        self._collector, self._split = self._stepping.collector, self._stepping.split
         self._mark = self._start = self._now()
         self._view: View
 
@@ -60,8 +47,7 @@ class Loop:
                 stack.enter_context(self.folder.writing(saving.header(agent), logged))
                 stack.push(self._record_error)
             stack.enter_context(agent._training(target))
-            if isinstance(self._collector, StreamingCollector):
-                stack.enter_context(_tidying(self._collector, interrupts))
+            stack.enter_context(self._stepping.tidying(interrupts))
             if agent._meter:
                 stack.enter_context(agent._meter.counting(agent.backbone))
             if agent.logger:
@@ -120,16 +106,16 @@ class Loop:
         timed, due, untimed = split.timing(explore), self._next_due(), 0
         on_step = callbacks.handlers["on_step"]
         watched = on_step or callbacks.handlers["on_transitions"]
-        with self._using_envs(timed):
-            if isinstance(self._collector, RayCollector) and clock.steps < target:
-                with interrupts.at_once():  # a cluster may keep its actors waiting for minutes
-                    self._collector.launch()
+        stepping = self._stepping
+        with stepping.using_envs(timed):
+            if clock.steps < target:
+                stepping.launch(interrupts)
             while clock.steps < target and interrupts.caught is None and not callbacks.stop:
                 if untimed:
                     end = min(clock.steps + untimed * width, due, target)
-                    untimed -= self._quick_steps(explore, end, interrupts)
+                    untimed -= stepping.quick_steps(explore, end, interrupts)
                 else:
-                    self._timed_step(timed)
+                    stepping.timed_step(timed)
                     untimed = 0 if watched else split.untimed_steps()
                 if episodes:
                     self._count(episodes)
@@ -138,75 +124,6 @@ class Loop:
                 if clock.steps >= due:
                     self._periodic(clock.steps - width)
                     due = self._next_due()
-
-    def _timed_step(self, explore: Explore) -> None:
-        agent, clock, split = self.agent, self.clock, self._split
-        updates, acting, began = clock.updates, split.acting, perf_counter()
-        transitions = self._collect(explore)
-        collected = perf_counter()
-        collecting, acting = collected - began, split.acting - acting
-        try:
-            agent._storage.store(transitions)
-        except NotStoredError:
-            self._collector.put_back(transitions)
-            raise
-        clock.steps += agent.num_envs
-        if clock.steps >= agent._recording.due:
-            agent._recording.add(transitions, clock.steps)
-        if self.callbacks.handlers["on_transitions"]:
-            paused = perf_counter()
-            self.callbacks.fire("on_transitions", agent, transitions)
-            collected += perf_counter() - paused
-        agent.absorb(transitions)
-        split.add_step(collecting, acting, perf_counter() - collected, clock.updates > updates)
-
-    def _quick_steps(self, explore: Explore, end: float, interrupts: Interrupts) -> int:
-        """Takes steps until `end` or an episode's, timed only as a whole. Returns their number."""
-        agent, clock, episodes = self.agent, self.clock, self._collector.episodes
-        collect, absorb = self._collect, agent.absorb
-        width, recording = agent.num_envs, agent._recording
-        steps, updates, began = clock.steps, clock.updates, perf_counter()
-        while clock.steps < end and not episodes and interrupts.caught is None:
-            transitions = collect(explore)
-            try:
-                agent._storage.store(transitions)
-            except NotStoredError:
-                self._collector.put_back(transitions)
-                raise
-            clock.steps += width
-            if clock.steps >= recording.due:
-                recording.add(transitions, clock.steps)
-            absorb(transitions)
-        count = (clock.steps - steps) // width
-        self._split.add_stretch(count, perf_counter() - began, clock.updates > updates)
-        return count
-
-    @contextmanager
-    def _using_envs(self, explore: Explore) -> Iterator[None]:
-        """A streaming collector steps its envs between updates, and its last step is awaited."""
-        agent, collector, split = self.agent, self._collector, self._split
-        if not isinstance(collector, StreamingCollector):
-            with collector.in_use():
-                yield
-            return
-
-        def pump() -> None:
-            began = perf_counter()
-            collector.pump(explore)
-            seconds = perf_counter() - began
-            split.collecting += seconds
-            split.learning -= seconds
-
-        collector.backlog_limit, collector.worth = agent._backlog_limit, split.timing(agent._worth)
-        collector.window = 1 if agent.planner is None else agent.planner.window
-        agent._pump = pump
-        try:
-            yield
-            began = perf_counter()
-            collector.pause()
-            split.collecting += perf_counter() - began
-        finally:
-            agent._pump = collector.worth = None
 
     def _count(self, episodes: list[Any]) -> None:
         ended = episodes.copy()
@@ -293,32 +210,3 @@ class Loop:
         if self.folder and self.agent._saved_at != self.clock.steps:
             self.folder.save(saving.header(self.agent), saving.state(self.agent))
             self.agent._saved_at = self.clock.steps
-
-
-def _collecting(
-    agent: "Agent", collector: Collector | StreamingCollector
-) -> Callable[[Explore], Transitions]:
-    """The collector's `collect`, which with `weight_by_duration` gives each row its weight."""
-    if not agent.options.weight_by_duration:
-        return collector.collect
-    if isinstance(collector, Collector):
-        fault = "weight_by_duration would be ignored: envs that step together take the same time."
-        if not agent.steps:
-            raise ConfigError(f"{fault} Give a scheduler or num_actors, or leave it out.")
-        warnings.warn(fault, RlkitWarning, stacklevel=4)
-    durations = collector.durations = collector.durations or Durations(
-        agent.num_envs, 2 * agent._backlog_limit
-    )
-    return lambda explore: durations.weigh(collector.collect(explore))
-
-
-@contextmanager
-def _tidying(collector: StreamingCollector, interrupts: Interrupts) -> Iterator[None]:
-    """Leaves no worker behind a `train` call that an error or a signal cuts short."""
-    try:
-        yield
-    except BaseException:
-        collector.suspend()
-        raise
-    if interrupts.caught is not None:
-        collector.suspend()

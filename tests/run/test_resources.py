@@ -5,7 +5,7 @@ import numpy as np
 import psutil
 import pytest
 
-from rlkit.agent import DQN, loop
+from rlkit.agent import DQN, loop, stepping
 from rlkit.run import Callback, read_metrics, resources
 
 SHARES = ("env_share", "act_share", "learn_share")
@@ -48,7 +48,7 @@ class SlowCallback(Callback):
 
 @pytest.fixture
 def counted_time(monkeypatch):
-    for module in (loop, resources):
+    for module in (loop, stepping, resources):
         monkeypatch.setattr(module, "perf_counter", lambda: Watch.now)
 
 
@@ -78,7 +78,7 @@ class Bursty(Costly):
 
 def test_quick_steps_are_seldom_timed_but_rare_resets_and_updates_count_in_full(monkeypatch):
     readings = []
-    for module in (loop, resources):
+    for module in (loop, stepping, resources):
         monkeypatch.setattr(module, "perf_counter", lambda: readings.append(0) or Watch.now * 1e-6)
     # Episodes of 350 steps, so that no reset falls among the steps that lead to an update.
     agent = Bursty(lambda: SlowReset(gym.make("MountainCar-v0", max_episode_steps=350)))
