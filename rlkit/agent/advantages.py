@@ -44,20 +44,21 @@ def find_targets(
     rows, options, actor = lesson.rows, agent.options, agent.actor
     lag = recent[-1] - rows.extras["version"]
     inexact = agent.backbone is not None and not agent.backbone.exact
-    off_policy = moved or inexact or lesson.weight is not None or lag.any()
-    behaviour = rows.extras["log_prob"]
-    value, log_prob = np.zeros(len(rows), np.float32), behaviour.copy()
+    all_stale = moved or inexact or lesson.weight is not None
+    off_policy = all_stale or lag.any()
+    # What was found while acting holds for the rows that these same weights chose.
+    stale = np.arange(len(rows)) if all_stale else np.flatnonzero(lag)
     count = -(-sum(leaf.size for leaf in rows.obs) // _VALUES_AT_ONCE)
-    pieces = steps.pieces(count)
-    if "value" in rows.extras and not off_policy:  # found while acting, by these same weights
-        value, pieces = rows.extras["value"], iter(())
-    for chosen, obs in pieces:
+    behaviour, log_prob = rows.extras["log_prob"], rows.extras["log_prob"].copy()
+    has_values = "value" in rows.extras
+    value = rows.extras["value"].copy() if has_values else np.zeros(len(rows), np.float32)
+    for chosen, obs in steps.covering(stale, count) if has_values else steps.pieces(count):
         value[chosen] = agent.estimate_value(obs, None).cpu().numpy()
-        if off_policy:
-            taken: list[Any] = [rows.extras["sample"], rows.mask]
-            taken = [x if x is None else to_tensor(x[chosen], agent.device) for x in taken]
-            params = actor.params(obs, actor.features(obs))
-            log_prob[chosen] = agent.distribution.score(params, *taken)[0].cpu().numpy()
+    for chosen, obs in steps.covering(stale, count):
+        taken: list[Any] = [rows.extras["sample"], rows.mask]
+        taken = [x if x is None else to_tensor(x[chosen], agent.device) for x in taken]
+        params = actor.params(obs, actor.features(obs))
+        log_prob[chosen] = agent.distribution.score(params, *taken)[0].cpu().numpy()
     next_value, cut = value[successor], np.flatnonzero((successor < 0) & ~rows.terminated)
     for chosen in np.array_split(cut, min(count, len(cut))) if len(cut) else ():
         next_value[chosen] = agent.estimate_value(steps.after(chosen), None).cpu().numpy()

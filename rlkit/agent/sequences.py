@@ -26,7 +26,11 @@ class Steps:
     def pieces(self, count: int, rng: np.random.Generator | None = None) -> Iterator[Piece]:
         """The rows to learn from in `count` even pieces, shuffled if there is a generator."""
         order = rng.permutation(len(self._rows)) if rng else np.arange(len(self._rows))
-        for rows in np.array_split(order, min(count, len(order))):
+        return self.covering(order, count)
+
+    def covering(self, wanted: np.ndarray, count: int) -> Iterator[Piece]:
+        """Up to `count` pieces that have the `wanted` rows among theirs."""
+        for rows in np.array_split(wanted, min(count, len(wanted))) if len(wanted) else ():
             yield rows, self._actor.tensors([leaf.take(rows, 0) for leaf in self._rows.obs])
 
     def batches(
@@ -100,6 +104,9 @@ class Sequences(Steps):
             if self._weight is not None:
                 history.weight = to_tensor(self._weight[rows], device)
             yield rows, history
+
+    def covering(self, wanted: np.ndarray, count: int) -> Iterator[Piece]:
+        return self.pieces(count) if len(wanted) else iter(())
 
     def after(self, rows: np.ndarray) -> History:
         next_obs = [leaf[rows] for leaf in self._rows.next_obs]
