@@ -13,6 +13,7 @@ from rlkit.rollout import env_state
 from rlkit.rollout.player import NotResumedError, Player, Sight
 from rlkit.rollout.reader import LARGEST, MASK, Reader, bad_step, read_reward, read_success
 from rlkit.rollout.shaping import Shaping
+from rlkit.rollout.shortcut import skip_spent_checks
 from rlkit.rollout.stepper import Episode, Resumed, Stepper, failure
 
 _FLOAT32 = np.dtype(np.float32)
@@ -29,6 +30,7 @@ class SerialStepper(Stepper):
         self._rows = list(enumerate(self._players))
         self._reader, self._shaping = reader, Shaping.of(envs[0].metadata)
         self._owned = list(envs) if owned else []
+        self._checked = set(range(len(self._owned)))  # rows whose steps may still be checked
         self._index = np.arange(offset, offset + len(envs), dtype=np.int64)
         self._none = np.zeros(len(envs), bool)  # shared by every step on which no episode ends
         self._scalar_actions = not reader.actions.nested and reader.actions.leaves[0].shape == ()
@@ -154,6 +156,8 @@ class SerialStepper(Stepper):
             frozen[row], mask = self._reset(player, None)
             if mask:
                 masks[row] = mask
+            if row in self._checked and skip_spent_checks(player.env):
+                self._checked.remove(row)
         self.obs, self.mask = self._thaw(frozen), self._reader.thaw_masks(masks)
         episodes += ended
 

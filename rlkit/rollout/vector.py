@@ -17,12 +17,12 @@ from rlkit.common.transitions import Transitions
 from rlkit.env.layers import LIFE_LOST, autoreset_mode_of, layers
 from rlkit.rollout import env_state
 from rlkit.rollout.backlog import select
+from rlkit.rollout.infos import info_of, plain_masks
 from rlkit.rollout.plain import from_plain, to_plain
 from rlkit.rollout.player import NotResumedError
 from rlkit.rollout.reader import (
     LARGEST,
     MASK,
-    SUCCESS,
     Reader,
     bad_step,
     read_reset,
@@ -117,7 +117,7 @@ class VectorStepper(Stepper):
             self._begin(obs, infos, done)
         episodes += finished
         if self._shaping:
-            lost = [bool(_info(last_infos, row).get(LIFE_LOST)) for row in range(self._count)]
+            lost = [bool(info_of(last_infos, row).get(LIFE_LOST)) for row in range(self._count)]
             self.first = self._shaping.apply(rows, np.array(lost), self.first)
         return rows if idle is None else select(rows, (~idle).nonzero()[0])
 
@@ -238,7 +238,7 @@ class VectorStepper(Stepper):
     def _finals(self, obs: Leaves, infos: Any, ended: list[int]) -> tuple[Leaves, list[Any]]:
         """In same-step mode: each env's observation and info from before any reset."""
         finals = [leaf.copy() for leaf in obs]
-        last_infos = [_info(infos, row) for row in range(self._count)]
+        last_infos = [info_of(infos, row) for row in range(self._count)]
         for row in ended:
             info = last_infos[row]
             if info.get("final_obs") is None:
@@ -257,16 +257,18 @@ class VectorStepper(Stepper):
         reader = self._reader
         if reader.masked is False and isinstance(infos, dict) and MASK not in infos:
             return None
+        if reader.masked and (masks := plain_masks(infos, reader.actions, self._count)) is not None:
+            return masks
         frozen = []
         for row in range(self._count):
             try:
-                frozen.append(reader.freeze_mask(_info(infos, row), final[row]))
+                frozen.append(reader.freeze_mask(info_of(infos, row), final[row]))
             except SpaceError as error:
                 raise self._failure(row, error) from None
         return reader.thaw_masks(frozen)
 
     def _episode(self, infos: Any, row: int) -> Episode:
-        success = read_success(_info(infos, row)) if infos else None
+        success = read_success(info_of(infos, row)) if infos else None
         return Episode(row, float(self._totals[row]), int(self._lengths[row]), success)
 
     def _check(self, obs: Leaves) -> None:
@@ -275,23 +277,3 @@ class VectorStepper(Stepper):
 
     def _failure(self, row: int, problem: Exception | str) -> EnvError:
         return failure(row, int(self._lengths[row]), problem)
-
-
-def _info(infos: Any, row: int) -> Mapping[str, Any]:
-    """What rlkit reads of one env's info, out of a list of infos or a dict of columns."""
-    if isinstance(infos, list):
-        return infos[row]
-    return _entries(infos, row, (MASK, LIFE_LOST, *SUCCESS, "final_obs", "final_info"))
-
-
-def _entries(columns: Mapping[str, Any], row: int, keys: Any) -> dict[str, Any]:
-    found = {}
-    for key in keys:
-        if key in columns and (f"_{key}" not in columns or columns[f"_{key}"][row]):
-            column = columns[key]
-            if isinstance(column, Mapping):
-                inner = [name for name in column if not str(name).startswith("_")]
-                found[key] = _entries(column, row, inner)
-            else:
-                found[key] = column[row]
-    return found

@@ -138,6 +138,51 @@ def test_success_comes_from_the_last_info(form, key):
     assert [episode.success for episode in collector.episodes] == [False, True, False]
 
 
+@pytest.mark.parametrize("owned", [True, False])
+def test_gymnasiums_checks_are_skipped_only_when_done_and_only_in_envs_that_rlkit_made(owned):
+    env = gym.make("CartPole-v1", max_episode_steps=1)
+    collector = collector_of(lambda: env, num_envs=1) if owned else collector_of(env)
+    order, checker = env.env, env.env.env
+    rows = run(collector, 4)
+    assert getattr(checker, "checked_data_reuse", checker.checked_step)  # which takes two steps
+    assert (order.step == env.unwrapped.step) is owned
+    assert rows.truncated.all()
+    assert env.spec == gym.make("CartPole-v1", max_episode_steps=1).spec
+
+
+def test_an_env_that_replaces_its_own_step_is_followed():
+    class Changing(Counter):
+        resets = 0
+
+        def reset(self, **arguments):
+            self.resets += 1
+            change = replaced(1, float(self.resets))
+            self.step = lambda action: change(Counter.step(self, action))
+            return super().reset(**arguments)
+
+    collector = collector_of(lambda: gym.wrappers.OrderEnforcing(Changing(1)), num_envs=1)
+    assert np.diff(run(collector, 4).reward).tolist() == [1] * 3
+
+
+@pytest.mark.parametrize("flagged", [True, False])
+def test_a_column_of_masks_is_copied_and_counts_only_where_it_is_flagged(flagged):
+    column = np.zeros((2, 2), bool)
+
+    class Reusing(gym.vector.VectorWrapper):
+        def step(self, actions):
+            *result, infos = self.env.step(actions)
+            column[:] = infos["action_mask"]
+            return *result, {"action_mask": column, "_action_mask": np.array([True, flagged])}
+
+    masks = [[1, 0], [0, 1], [1, 0], [1, 1]]
+    collector = collector_of(Reusing(SyncVectorEnv([partial(Masked, masks)] * 2)))
+    if flagged:
+        assert run(collector, 3).mask[::2].tolist() == masks[:3]
+    else:
+        with pytest.raises(EnvError, match=r"Env 1 failed at step 1.*is missing"):
+            run(collector, 1)
+
+
 def test_infos_may_come_as_a_list():
     vector = SyncVectorEnv([partial(Masked, [[1, 0], [0, 1], [1, 0]])])
     rows = run(collector_of(gym.wrappers.vector.DictInfoToList(vector)), 3)
@@ -167,6 +212,7 @@ def test_masks_follow_their_observations(form, last, stored):
         ([[1, 1], None, [1, 1]], "Env 0 failed at step 1.*action_mask.* is missing"),
         ([None, [1, 1], None], "Env 0 failed at step 1.*action_mask.* is present"),
         ([[1, 1], [1, 1, 1], [1, 1]], "Env 0 failed at step 1.*must hold 2 values"),
+        ([[1, 1], [1, 2], [1, 1]], "Env 0 failed at step 1.*values of 0 or 1"),
     ],
 )
 def test_an_unusable_mask_is_named(form, masks, message):
