@@ -49,7 +49,8 @@ def _run(trials: Sequence[Trial], folder: Path) -> list[Verdict]:
     scratch.mkdir()
     empty.mkdir()
     quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-    command = [sys.executable, "-B", "-m", "rlkit.copilot.trial", request, results]
+    files, parent = (request, results), str(os.getpid())
+    command = [sys.executable, "-B", "-m", "rlkit.copilot.trial", parent, *files]
     with subprocess.Popen(command, cwd=empty, env=_environment(scratch), **quiet) as process:  # type: ignore[call-overload]
         try:
             stopped = _watch(process, results, len(trials))

@@ -117,10 +117,10 @@ def _verdict(guard: _Guard, command: str, toml: str | None) -> tuple[str, str]:
     return ("refused", guard.stopped) if guard.stopped else verdict
 
 
-def main(request: Path, results: Path) -> None:
+def main(parent: int, request: Path, results: Path) -> None:
     """Writes a line of JSON for each trial, as soon as it ends."""
     # If the parent is killed, nothing watches this process's memory any more.
-    when_orphaned(os.getppid(), lambda: os._exit(1), every=0.05)
+    when_orphaned(parent, lambda: os._exit(1), every=0.05)
     asked = json.loads(request.read_bytes())
     with results.open("a", buffering=1) as out:
         sys.addaudithook(guard := _Guard())
@@ -129,4 +129,4 @@ def main(request: Path, results: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    main(int(sys.argv[1]), *map(Path, sys.argv[2:]))
