@@ -56,7 +56,7 @@ def load(
         if swaps:
             saved = {slot: data for slot, data in saved.items() if slot != "logger"}
         storage = saved.get("storage", {}).get("config", {})
-        if isinstance(modules.get("storage"), Mapping):
+        if isinstance(modules.get("storage"), Mapping) and "name" not in modules["storage"]:
             _place_cold_tier(storage, modules.pop("storage"))
         elif "storage" not in modules:
             _confine(storage, as_path(path))

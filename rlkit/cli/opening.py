@@ -84,7 +84,7 @@ def loaded(
     if storage := [setting for setting in modules if setting.key[0] == "storage"]:
         if other := [setting for setting in storage if setting.key[1:] != ("directory",)]:
             raise ConfigError(f"{other[0].origin}: of a storage, only its directory can change.")
-        how["storage"] = {"directory": str(storage[-1].value)}
+        how |= to_arguments(storage, {})
     with asking_for(env), rlkit.load(folder, env.id, device=device, **how) as agent:
         if backbone:
             _reconnect(agent, backbone)

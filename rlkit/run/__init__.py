@@ -1,7 +1,7 @@
 """What surrounds a training run: its folder, checkpoints, metrics, callbacks and loggers."""
 
 from rlkit.run.callbacks import Callback
-from rlkit.run.checkpoint import read_header
+from rlkit.run.folder import read_header
 from rlkit.run.loggers.base import Logger
 from rlkit.run.loggers.best import BestCheckpoint
 from rlkit.run.loggers.several import Several

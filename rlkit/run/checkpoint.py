@@ -84,7 +84,7 @@ def read_checkpoint(path: PathLike) -> Checkpoint:
 
 
 def read_header(path: PathLike) -> dict[str, Any]:
-    """A checkpoint's agent, options, modules and env. Nothing is built, and no data is read."""
+    """The header alone, which opens no data file."""
     folder = disk.as_path(path)
     with disk.disk_errors(f"read the checkpoint at {folder}"):
         return read_manifest(folder).header

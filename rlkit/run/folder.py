@@ -14,7 +14,7 @@ import filelock
 from rlkit.common.errors import CheckpointError, ConfigError
 from rlkit.common.secrecy import redacted
 from rlkit.common.wording import few
-from rlkit.run import disk
+from rlkit.run import checkpoint, disk
 from rlkit.run.checkpoint import is_data_file, write_checkpoint
 from rlkit.run.disk import PathLike
 from rlkit.run.documents import to_document
@@ -252,6 +252,14 @@ def find_checkpoint(path: PathLike) -> Path:
             )
         read_manifest(folder)  # raises the error that says what is there instead
     return folder
+
+
+def read_header(path: PathLike) -> dict[str, Any]:
+    """The agent, options, modules and env of a checkpoint, or of a run folder's latest.
+
+    Nothing is built, and no data is read.
+    """
+    return checkpoint.read_header(find_checkpoint(path))
 
 
 def _has_rows(folder: Path) -> bool:

@@ -263,7 +263,7 @@ def test_a_damaged_checkpoint_is_a_message(cli, run):
 
 def test_resume_says_when_the_cold_tier_moves_and_takes_its_place(cli, tmp_path):
     def directory():
-        return read_header("run/checkpoint")["modules"]["storage"]["config"]["directory"]
+        return read_header("run")["modules"]["storage"]["config"]["directory"]
 
     tiers = "--set storage=hot_cold --set storage.hot_capacity=8 --set storage.directory=cold"
     assert cli(f"train dqn CartPole-v1 --no-recipe --steps 16 --out run {tiers}").status == 0
@@ -273,3 +273,6 @@ def test_resume_says_when_the_cold_tier_moves_and_takes_its_place(cli, tmp_path)
     moved = cli("resume run --steps 8")
     assert (moved.status, directory()) == (0, None)
     assert "The cold tier was in 'other'" in moved.err
+    for typed, meant in (("1e3", "1e3"), ("none", None)):
+        assert cli(f"resume run --steps 8 --set storage.directory={typed}").status == 0
+        assert directory() == meant

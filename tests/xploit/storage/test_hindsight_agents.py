@@ -119,9 +119,12 @@ def test_a_supplied_function_overrides_the_envs_and_is_supplied_again_to_load(tm
     with pytest.raises(ConfigError, match=r"rlkit.load\(path, storage=...\)"):
         rlkit.load(tmp_path / "saved", env)
     resumed = rlkit.load(tmp_path / "saved", env, storage=replay())
-    for each in (agent, resumed):
+    table = {"name": "hindsight", "compute_reward": lambda a, d, info: -7.0 * (a != d).any(-1)}
+    from_table = rlkit.load(tmp_path / "saved", env, storage=table)  # as a benchmark resumes
+    for each in (agent, resumed, from_table):
         each.train(16)
     assert same(agent, resumed)
+    assert same(agent, from_table)
 
 
 @pytest.mark.parametrize(
