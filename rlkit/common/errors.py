@@ -64,6 +64,10 @@ class CheckpointError(RlkitError):
     """A checkpoint or run folder could not be written or read."""
 
 
+class NewerFormatError(CheckpointError):
+    """The file is from a later release."""
+
+
 class ExportError(RlkitError):
     """A policy could not be exported, or an exported file could not be used."""
 

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any, Self
 from urllib.parse import quote, unquote
 
-from rlkit.common.errors import CheckpointError, ConfigError, RlkitError, require
+from rlkit.common.errors import CheckpointError, ConfigError, NewerFormatError, RlkitError, require
 from rlkit.common.options import check_value
 from rlkit.run.checkpoint import is_data_file
-from rlkit.run.manifest import MANIFEST, NewerFormatError, read_manifest
+from rlkit.run.manifest import MANIFEST, read_manifest
 from rlkit.run.parts import restore_part
 from rlkit.run.tensorfile import read_tensors
 

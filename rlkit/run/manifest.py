@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rlkit.common.errors import CheckpointError
+from rlkit.common.errors import CheckpointError, NewerFormatError
 from rlkit.common.version import __version__
 from rlkit.common.wording import few
 from rlkit.run.disk import names_in
@@ -27,10 +27,6 @@ EXPORTED = (".onnx", ".engine")  # the suffixes of a policy that is no checkpoin
 _FORMAT = "rlkit-checkpoint"
 _OWN_KEYS = ("format", "format_version", "package_version", "id", "parts", "checksum")
 _PICKLED = (".pt", ".pth", ".pkl", ".pickle", ".zip", ".ckpt", ".npz", ".joblib")
-
-
-class NewerFormatError(CheckpointError):
-    """The file is from a later release."""
 
 
 @dataclass(frozen=True)

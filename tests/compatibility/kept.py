@@ -1,4 +1,4 @@
-"""Makes the checkpoints that every later release must load: `python -m tests.compatibility.kept`.
+"""Makes the files that every later release must load: `python -m tests.compatibility.kept`.
 
 It adds the families that the current format lacks, and never replaces one. A release that cannot
 read a kept checkpoint has broken its users' too, so mend the reader and leave the files alone.
@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 from gymnasium import spaces
 
+import rlkit
 from rlkit import Linear
 from rlkit.agent import GRPO
 from rlkit.plugin import registry
@@ -18,6 +19,9 @@ from tests.envs import Spaces
 from tests.language.quizzes import Recall
 
 ROOT = Path(__file__).parent / "checkpoints"
+EXPORTS = Path(__file__).parent / "exports"
+#: For each format of exported file, the kept checkpoint that it is made from, and how.
+EXPORTED = {1: ("run-folder", {}), 2: ("echorl", {}), 3: ("sac-hot-cold", {"deterministic": False})}
 STEPS = 60  # leaves a rollout unfinished, and episodes too
 
 
@@ -128,3 +132,7 @@ if __name__ == "__main__":
         if not (folder := ROOT / f"format-{FORMAT_VERSION}" / family).exists():
             keep(family, folder)
             print(folder)
+    for version, (family, how) in EXPORTED.items():
+        if not (file := EXPORTS / f"format-{version}.onnx").exists():
+            EXPORTS.mkdir(exist_ok=True)
+            print(rlkit.load(ROOT / "format-1" / family).export(file, **how))

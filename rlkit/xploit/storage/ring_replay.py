@@ -10,7 +10,7 @@ import torch
 
 from rlkit.common.batch import Batch
 from rlkit.common.codec import Leaves, Tree
-from rlkit.common.errors import CheckpointError, ConfigError, StorageError
+from rlkit.common.errors import CheckpointError, ConfigError, NewerFormatError, StorageError
 from rlkit.common.module import Context
 from rlkit.common.options import Count, Natural, Range, check_value
 from rlkit.common.schedules import Linear, Schedule, value_at
@@ -223,6 +223,11 @@ class RingReplay(Replay):
         }
 
     def _load(self, state: Mapping[str, Any]) -> None:
+        if state["format"] > _FORMAT:  # first, as a later one may have other keys
+            raise NewerFormatError(
+                f"The saved replay has the newer format {state['format']}, and this rlkit knows "
+                f"formats up to {_FORMAT}. Upgrade rlkit-core."
+            )
         layout = self._with_masks() if state["masked"] else self._unmasked
         ours = {
             "format": _FORMAT,

@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 import zstandard
 
-from rlkit.common.errors import StorageError
+from rlkit.common.errors import NewerFormatError, StorageError
 from rlkit.kernels.replay import SAVED_LINK, Layout, Ring
 
 MAX_ROWS = 2**16  # places are uint16
@@ -70,6 +70,11 @@ def read_segment(path: Path) -> tuple[Segment, np.ndarray]:
         if len(header) < _HEADER.size or not header.startswith(_MAGIC):
             raise StorageError(f"{path} is not a cold segment")
         _, version, _, rows, block_rows, digest = _HEADER.unpack(header)
+        if version > _VERSION:
+            raise NewerFormatError(
+                f"{path} has the newer segment format {version}, and this rlkit knows formats up "
+                f"to {_VERSION}. Upgrade rlkit-core."
+            )
         if version != _VERSION:
             raise StorageError(
                 f"{path} has segment format {version}, but this version of rlkit reads {_VERSION}"

@@ -121,7 +121,8 @@ def put(state, path, value):
         (lambda s: put(s, ["ring", "held"], 21), "number of rows"),
         (lambda s: put(s, ["tiers", "hot_masses"], np.ones(5)), "tiers do not fit"),
         (lambda s: put(s, ["depths"], [3]), "stacks of"),
-        (lambda s: put(s, ["format"], 9), "format 9"),
+        (lambda s: put(s, ["format"], 1), "format 1"),
+        (lambda s: (s.clear(), s.update(format=9)), r"newer format 9.*Upgrade rlkit-core\.$"),
         (lambda s: put(s, ["capacity"], 13), "capacity 13"),
         (lambda s: put(s, ["columns", 0], "int8[2, 16]"), "int8"),
         (lambda s: put(s, ["tiers", "hot_masses", 0], np.nan), "priority"),
@@ -132,7 +133,7 @@ def put(state, path, value):
         (lambda s: s["segments"].reverse(), "does not hold"),
         (lambda s: s["segments"][0].unlink(), "cannot be brought"),
         (lambda s: s["segments"][0].write_bytes(b"\x80\x04pickle"), "not a cold segment"),
-        (lambda s: overwrite(s["segments"][0], 8, b"\x09"), "segment format 9"),
+        (lambda s: overwrite(s["segments"][0], 8, b"\x09"), r"format 9.*Upgrade rlkit-core\.$"),
         (lambda s: overwrite(s["segments"][0], 90, b"wrong"), "is damaged"),
     ],
 )
