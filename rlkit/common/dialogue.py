@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rlkit.common.codec import Codec
+from rlkit.common.internal import internal
 from rlkit.common.prose import Prose, to_text
 
 __all__ = ["Chat", "Message", "Situation"]
@@ -38,6 +39,7 @@ class Situation:
     choices: tuple[str, ...] = ()
     invalid: bool = False  # whether the latest reply was not understood
 
+    @internal
     def to_obs(self) -> dict[str, Any]:
         return {
             "task": self.task,

@@ -13,6 +13,7 @@ from gymnasium import spaces
 from rlkit.common.actions import ActionCodec
 from rlkit.common.codec import Codec
 from rlkit.common.errors import ConfigError, SpaceError
+from rlkit.common.internal import internal
 from rlkit.common.options import Count, Natural, check_options, check_value
 from rlkit.common.schedules import Schedule, value_at
 
@@ -143,6 +144,7 @@ class Module:
         """An unbuilt module with the same options."""
         return type(self)(**self.config, **self._expected)
 
+    @internal
     def check_expectations(self, context: Context) -> None:
         """Holds the spaces and device that the constructor was given against `context`."""
         name = type(self).__name__

@@ -14,6 +14,7 @@ import gymnasium as gym
 
 from rlkit.common.devices import check_device
 from rlkit.common.errors import ConfigError
+from rlkit.common.internal import internal
 from rlkit.common.options import Natural, Range, check_options, check_value
 from rlkit.common.seeding import derive_seed
 from rlkit.env.makers import Maker, find_creator
@@ -48,6 +49,7 @@ class SuiteEnvs:
     def close(self) -> None:
         """For programs that close their envs. This holds none: an agent closes its own."""
 
+    @internal
     def combine(self, num_envs: int | None, env_kwargs: Mapping[str, Any]) -> dict[str, Any]:
         """The options with an agent's `env_kwargs`, unless the agent contradicts the maker."""
         ours, theirs = {**self.options, "num_envs": self.num_envs}, dict(env_kwargs)

@@ -14,6 +14,7 @@ from torch import Tensor
 from rlkit.common.devices import check_device, gpu, is_cuda
 from rlkit.common.dialogue import Chat, shortened
 from rlkit.common.errors import BackboneError, ConfigError
+from rlkit.common.internal import internal
 from rlkit.common.module import Context
 from rlkit.common.options import Count, Positive, check_value
 from rlkit.language.engine import intake, making
@@ -295,6 +296,7 @@ class LocalBackbone(Backbone):
             if self._batcher is not None:
                 self._batcher.refresh(changed=True)
 
+    @internal
     def cache_metrics(self) -> dict[str, float]:
         """The bytes in use now and at most, and the tokens evicted."""
         if self._batcher is None:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from rlkit.common.errors import ConfigError, RlkitWarning, suggest
+from rlkit.common.internal import internal
 from rlkit.common.slots import SLOTS
 from rlkit.plugin.entry import Entry
 from rlkit.plugin.packages import CORE, LIMIT, Plugin, canonical, installed
@@ -50,6 +51,7 @@ class Registry:
         self._discover()
         return sorted((e for e in self._entries if e.kind == kind), key=lambda e: e.name)
 
+    @internal
     def added_by(self, plugin: str) -> list[Entry]:
         """A plugin's entries of every kind."""
         return [e for kind in self.kinds for e in self.entries(kind) if e.plugin == plugin]
@@ -80,12 +82,14 @@ class Registry:
         plugin, bare = canonical(plugin), bare.strip().lower().replace("-", "_")
         return [e for e in self.entries(kind) if e.name == bare and plugin in ("", e.plugin)]
 
+    @internal
     def prefer(self, kind: str, name: str, plugin: str = CORE) -> str:
         """`name` as `plugin` means it: qualified, if another plugin has the same one."""
         found = self.matches(kind, name)
         own = [entry for first in (plugin, CORE) for entry in found if entry.plugin == first]
         return own[0].qualified if own and len(found) > 1 else name
 
+    @internal
     def saved(self, kind: str, name: str, plugin: str) -> Entry:
         """What a file names. It may have moved between a script and a plugin, but no further."""
         found = self.matches(kind, name)
@@ -105,6 +109,7 @@ class Registry:
         """The installed plugins, whether they loaded or not."""
         return [plugin for plugin in self._discover().values() if plugin.name != CORE]
 
+    @internal
     def absences(self) -> str:
         """For the end of an error about a missing name: the plugins that may have it."""
         text = "".join(f" The plugin {p.name} failed: {p.error}." for p in self.plugins if p.error)

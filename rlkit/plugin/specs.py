@@ -14,7 +14,7 @@ from rlkit.common.schedules import Schedule, parse_schedule
 from rlkit.common.seeding import derive_seed
 from rlkit.plugin import registry
 
-__all__ = ["bind_members", "make_members", "make_module"]
+__all__ = ["make_module"]
 
 M = TypeVar("M", bound=Module)
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from rlkit.common.codec import Leaves
 from rlkit.common.errors import BackboneError, CheckpointError, ClusterError, EnvError, RlkitError
+from rlkit.common.internal import internal
 from rlkit.common.transitions import Transitions
 from rlkit.env import EnvSource
 from rlkit.rollout.base import BaseCollector, Group, warn
@@ -77,6 +78,7 @@ class StreamingCollector(BaseCollector[Group]):
         self._leave()
         self._raise_failure()
 
+    @internal
     def suspend(self) -> None:
         """Stops the workers. The next `collect` takes up their episodes where the envs allow."""
         try:

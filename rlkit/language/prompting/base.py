@@ -10,6 +10,7 @@ from rlkit.agent import Agent, Slot
 from rlkit.agent.speaking import SPEAKING
 from rlkit.common.dialogue import Chat, Message, Situation, is_dialogue
 from rlkit.common.errors import ConfigError, SpaceError
+from rlkit.common.internal import internal
 from rlkit.common.module import Context
 from rlkit.xploit.storage.rollout import RolloutStorage
 from rlkit.xploit.text import Cue, TextEncoder, TextPolicy
@@ -43,6 +44,7 @@ class PromptedPolicy(TextPolicy):
         system, *turns, last = now.chat(list_choices=not self.can_score)
         return [_extended(system, rules), *turns, _extended(last, request)]
 
+    @internal
     def likelihoods(
         self, chats: Sequence[Chat], starts: Sequence[str], endings: Sequence[Sequence[str]]
     ) -> list[Tensor]:
@@ -55,6 +57,7 @@ class PromptedPolicy(TextPolicy):
             contexts.append([*model.encode(chat, reserve=reserve).ids.tolist(), *opening])
         return model.score(contexts, candidates)
 
+    @internal
     def likeliest_actions(
         self, cue: Cue, chats: Sequence[Chat], thoughts: Sequence[str]
     ) -> list[str]:

@@ -6,6 +6,7 @@ import numpy as np
 from torch import Tensor
 
 from rlkit.common.codec import Tree
+from rlkit.common.internal import internal
 
 
 @dataclass(slots=True)
@@ -25,6 +26,7 @@ class History:
     reward: Tensor | None = None
     weight: Tensor | None = None  # importance weights; None is all ones
 
+    @internal
     def with_obs(self, obs: Tree) -> "History":
         return replace(self, obs=obs)
 

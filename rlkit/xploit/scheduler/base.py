@@ -125,6 +125,7 @@ class Scheduler(Module):
         for table in (self.costs, self.steps, self._restarted):
             table.pop(key, None)
 
+    @internal
     def allow_restart(self, key: Key) -> bool:
         """Counts a restart, or refuses one too many. After a refusal the count begins again."""
         before = self._restarted.pop(key, 0)

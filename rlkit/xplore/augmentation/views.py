@@ -7,6 +7,7 @@ from torch import Tensor
 
 from rlkit.common.codec import Codec
 from rlkit.common.errors import SpaceError
+from rlkit.common.internal import internal
 from rlkit.common.leaf import Leaf
 from rlkit.xploit.encoder.image import ImageShape, Layout, is_grid
 
@@ -57,6 +58,7 @@ class Picture:
     def sides(self) -> tuple[int, int]:
         return self.shape.height, self.shape.width
 
+    @internal
     def arrange(self, batch: Tensor) -> Tensor:
         return self.shape.arrange(batch)
 
@@ -83,6 +85,7 @@ class Values:
     frames: int
     picture: Picture | None = None
 
+    @internal
     def arrange(self, batch: Tensor) -> Tensor:
         batch = self.picture.arrange(batch) if self.picture else batch
         return batch.reshape(len(batch), self.frames, -1)

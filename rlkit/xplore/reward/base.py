@@ -10,6 +10,7 @@ import numpy as np
 from torch import nn
 
 from rlkit.common.errors import ConfigError, SpaceError, TrainingError
+from rlkit.common.internal import internal
 from rlkit.common.module import Clock, Context, Module
 from rlkit.common.moments import RunningMoments
 from rlkit.common.network import seeded, to_tensors
@@ -114,6 +115,7 @@ class IntrinsicReward(_Declared):
         self._parts[name] = part
         return part
 
+    @internal
     def learned(self) -> dict[str, Any]:
         """A copy of its weights and its observations' statistics, which can go to another agent."""
         found = {}
@@ -124,12 +126,14 @@ class IntrinsicReward(_Declared):
                 found[name] = copy.deepcopy(part.state_dict())
         return found
 
+    @internal
     def load_learned(self, learned: Mapping[str, Any]) -> None:
         for name, state in learned.items():
             part = self._parts[name]
             load = part.load_learned if isinstance(part, IntrinsicReward) else part.load_state_dict
             load(state)
 
+    @internal
     def check_spaces(self, context: Context) -> None:
         """For one that is built: refuses spaces that what it has learned does not fit."""
         own = self.context
