@@ -39,6 +39,7 @@ plugins:
           options:
             # A reward module's options are fields, so they are in no written signature.
             docstring_options: {warn_missing_types: false, warn_unknown_params: false}
+            extensions: [.ci/griffe_internal.py]
             filters: ["!^_", "^__version__$"]
             heading_level: 1
             merge_init_into_class: true

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.autograd.graph import get_gradient_edge
 
+from rlkit.common.internal import internal
 from rlkit.common.network import Lean, is_hooked, is_watched
 from rlkit.kernels.autograd import Gradients, attach, runs_natively
 from rlkit.kernels.backend import native, why_not_native
@@ -71,6 +72,7 @@ class Mlp(Lean):
         view = self._current_view() if usable else None
         return view.kernel.forward if view else None
 
+    @internal
     def why_not_native(self) -> str | None:
         if self.activation not in ("tanh", "relu"):
             return f"there is no kernel for {self.activation}"

@@ -47,6 +47,7 @@ class BaseCollector(ABC, Generic[Group]):
     def _open(self) -> Group:
         """The envs, not yet started."""
 
+    @internal
     def pids(self) -> list[int]:
         """The processes that hold the envs, other than this one."""
         return self._group.pids() if self._group else []
@@ -94,6 +95,7 @@ class BaseCollector(ABC, Generic[Group]):
         self.masked, self._running = group.has_masks(), group
         return resumed, self.masked
 
+    @internal
     def put_back(self, rows: Transitions) -> None:
         """Undoes the latest `collect`, whose `episodes` are unread. The next gives them again."""
         self._waiting = rows if self._waiting is None else join(rows, self._waiting)

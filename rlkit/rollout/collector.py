@@ -8,6 +8,7 @@ import numpy as np
 
 from rlkit.common.codec import Leaves
 from rlkit.common.errors import BackboneError
+from rlkit.common.internal import internal
 from rlkit.common.options import Natural, Positive, check_value
 from rlkit.common.transitions import Transitions
 from rlkit.env import EnvSource
@@ -69,6 +70,7 @@ class Collector(BaseCollector[Stepper]):
         self._running = stepper
         return rows
 
+    @internal
     @contextmanager
     def in_use(self) -> Iterator[None]:
         """A stretch of collecting. Envs that were played since the last one start new episodes."""
