@@ -5,6 +5,7 @@ PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 BARE := build/bare/bin/python
 BARE_PIP := $(BARE) -m pip install --quiet --constraint constraints.txt
 ROBOSUITE := build/robosuite/bin/python
+PYTEST := $(BIN)/python -m pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
 PLUGINS := $(wildcard plugins/*)
 NATIVE := $(shell find rlkit_native -type f)
 CXX_FILES := $(filter %.cpp %.h %.hpp,$(NATIVE) $(shell find deploy -type f))
@@ -22,7 +23,7 @@ export HF_HUB_DISABLE_TELEMETRY := 1
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-plugins test-matrix test-runner test-extras test-robosuite test-cluster
-.PHONY: test-sanitized
+.PHONY: test-slow test-sanitized
 .PHONY: docs lint format wheel-smoke setup clean
 .PHONY: bench learning scores exploration echorl asynchronous deployment engine language
 .PHONY: cluster soak kills
@@ -31,10 +32,13 @@ demo: setup
 	$(BIN)/python docs/examples/demo.py runs/demo
 
 test: setup test-plugins
-	$(BIN)/python -m pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(PYTEST) -m "not slow"
+
+test-slow: setup
+	$(PYTEST) -m slow
 
 test-plugins: .venv/.plugins
-	set -e; for plugin in $(PLUGINS); do $(BIN)/python -m pytest -q $$plugin/tests; done
+	set -e; for plugin in $(PLUGINS); do $(PYTEST) -p tests.thrift $$plugin/tests; done
 
 test-matrix: setup
 	RLKIT_MATRIX=all $(BIN)/python -m pytest -q --numprocesses auto \
@@ -48,7 +52,7 @@ test-runner: setup
 
 test-extras: .venv/.extras
 	.ci/system-packages libegl1 libgl1-mesa-dri libosmesa6 libqt5gui5
-	$(BIN)/python -m pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile tests/extras
+	$(PYTEST) tests/extras
 
 # The tokenizer is fetched first, as the tests have no network.
 test-cluster: .venv/.plugins

@@ -1,10 +1,10 @@
 """Advantage actor-critic: the synchronous form of A3C (Mnih et al. 2016)."""
 
-from rlkit.agent.minibatch import Minibatch
+from rlkit.agent.core.speaking import SPEAKING
 from rlkit.agent.on_policy import OnPolicyAgent
-from rlkit.agent.on_policy_slots import OFF_POLICY
+from rlkit.agent.parts.minibatch import Minibatch
+from rlkit.agent.parts.on_policy_slots import OFF_POLICY
 from rlkit.agent.ppo import GradientOptions
-from rlkit.agent.speaking import SPEAKING
 from rlkit.common.options import Count, Fraction, NonNegative, Scheduled
 from rlkit.kernels.losses import policy_gradient_loss
 

@@ -2,9 +2,9 @@
 
 from torch import Tensor
 
-from rlkit.agent.minibatch import Minibatch, Phase
 from rlkit.agent.on_policy import OnPolicyAgent
-from rlkit.agent.on_policy_slots import DECOUPLED, OFF_POLICY
+from rlkit.agent.parts.minibatch import Minibatch, Phase
+from rlkit.agent.parts.on_policy_slots import DECOUPLED, OFF_POLICY
 from rlkit.agent.ppo import GradientOptions
 from rlkit.common.network import Tensors
 from rlkit.common.options import Count, NonNegative, Scheduled, Widths

@@ -2,9 +2,9 @@
 
 from torch import Tensor
 
+from rlkit.agent.core.slot import Slot
 from rlkit.agent.off_policy import OffPolicyAgent, OffPolicyOptions
-from rlkit.agent.slot import Slot
-from rlkit.agent.target import Target
+from rlkit.agent.parts.target import Target
 from rlkit.common.batch import Batch
 from rlkit.common.codec import Tree
 from rlkit.common.options import Count, Positive, Rate, Scheduled, ScheduledFraction, Widths

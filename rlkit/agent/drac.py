@@ -2,11 +2,11 @@
 
 from torch import Tensor
 
-from rlkit.agent.minibatch import Minibatch
+from rlkit.agent.core.speaking import silent
 from rlkit.agent.on_policy import OnPolicyAgent
-from rlkit.agent.on_policy_slots import REGULARIZED
+from rlkit.agent.parts.minibatch import Minibatch
+from rlkit.agent.parts.on_policy_slots import REGULARIZED
 from rlkit.agent.ppo import PPO, PPOOptions
-from rlkit.agent.speaking import silent
 from rlkit.common.options import Scheduled
 
 

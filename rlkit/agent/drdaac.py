@@ -4,8 +4,8 @@ from torch import Tensor
 
 from rlkit.agent.daac import DAAC, DAACOptions
 from rlkit.agent.drac import policy_gap, value_gap
-from rlkit.agent.minibatch import Minibatch
-from rlkit.agent.on_policy_slots import REGULARIZED
+from rlkit.agent.parts.minibatch import Minibatch
+from rlkit.agent.parts.on_policy_slots import REGULARIZED
 from rlkit.common.options import Scheduled
 
 

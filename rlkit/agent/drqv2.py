@@ -4,9 +4,9 @@ from contextlib import suppress
 
 from torch import Tensor
 
+from rlkit.agent.core.slot import Slot
 from rlkit.agent.ddpg import DDPG, DDPGOptions
-from rlkit.agent.slot import Slot
-from rlkit.agent.target import Target
+from rlkit.agent.parts.target import Target
 from rlkit.common.codec import Tree
 from rlkit.common.errors import SpaceError
 from rlkit.common.module import Context

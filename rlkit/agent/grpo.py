@@ -8,14 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlkit.agent.advantages import Targets
-from rlkit.agent.groups import CRITIC_FREE, Groups, episode_returns, group_advantages
-from rlkit.agent.minibatch import Minibatch
+from rlkit.agent.core.speaking import SPEAKING
 from rlkit.agent.on_policy import OnPolicyAgent
+from rlkit.agent.parts.advantages import Targets
+from rlkit.agent.parts.groups import CRITIC_FREE, Groups, episode_returns, group_advantages
+from rlkit.agent.parts.minibatch import Minibatch
+from rlkit.agent.parts.reference import Reference, k3, log_probs
+from rlkit.agent.parts.rehearsal import Lesson
 from rlkit.agent.ppo import PPOOptions
-from rlkit.agent.reference import Reference, k3, log_probs
-from rlkit.agent.rehearsal import Lesson
-from rlkit.agent.speaking import SPEAKING
 from rlkit.common.codec import Tree
 from rlkit.common.errors import ConfigError
 from rlkit.common.options import Count, Fraction, NonNegative, Range

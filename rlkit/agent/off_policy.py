@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlkit.agent.base import Agent
-from rlkit.agent.options import AgentOptions
-from rlkit.agent.prefetch import Prefetcher, why_no_prefetch
-from rlkit.agent.slot import Slot
-from rlkit.agent.target import Target
-from rlkit.agent.windows import add_histories, rescore
+from rlkit.agent.core.base import Agent
+from rlkit.agent.core.options import AgentOptions
+from rlkit.agent.core.slot import Slot
+from rlkit.agent.parts.prefetch import Prefetcher, why_no_prefetch
+from rlkit.agent.parts.target import Target
+from rlkit.agent.parts.windows import add_histories, rescore
 from rlkit.common.batch import Batch
 from rlkit.common.codec import Leaves
 from rlkit.common.errors import ConfigError

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from rlkit.agent.advantages import Targets, find_targets
-from rlkit.agent.base import Agent
-from rlkit.agent.minibatch import Minibatch, Phase
-from rlkit.agent.on_policy_slots import ON_POLICY
-from rlkit.agent.options import AgentOptions
-from rlkit.agent.rehearsal import Lesson, Rehearsal
-from rlkit.agent.sequences import Sequences, Steps
-from rlkit.agent.windows import rescore
+from rlkit.agent.core.base import Agent
+from rlkit.agent.core.options import AgentOptions
+from rlkit.agent.parts.advantages import Targets, find_targets
+from rlkit.agent.parts.minibatch import Minibatch, Phase
+from rlkit.agent.parts.on_policy_slots import ON_POLICY
+from rlkit.agent.parts.rehearsal import Lesson, Rehearsal
+from rlkit.agent.parts.sequences import Sequences, Steps
+from rlkit.agent.parts.windows import rescore
 from rlkit.common.codec import Leaves, Tree
 from rlkit.common.errors import ConfigError, RlkitWarning
 from rlkit.common.network import to_tensor

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from rlkit.agent.archive import Archive, Review
-from rlkit.agent.on_policy_slots import COMPARABLE, DECOUPLED
+from rlkit.agent.core.speaking import silent
+from rlkit.agent.parts.archive import Archive, Review
+from rlkit.agent.parts.on_policy_slots import COMPARABLE, DECOUPLED
 from rlkit.agent.ppo import PPO, PPOOptions
-from rlkit.agent.speaking import silent
 from rlkit.common.options import Count, NonNegative, Widths
 from rlkit.common.transitions import Transitions
 from rlkit.kernels.losses import value_loss

@@ -2,10 +2,10 @@
 
 from torch import Tensor
 
-from rlkit.agent.minibatch import Minibatch
+from rlkit.agent.core.speaking import SPEAKING
 from rlkit.agent.on_policy import OnPolicyAgent, OnPolicyOptions
-from rlkit.agent.on_policy_slots import OFF_POLICY
-from rlkit.agent.speaking import SPEAKING
+from rlkit.agent.parts.minibatch import Minibatch
+from rlkit.agent.parts.on_policy_slots import OFF_POLICY
 from rlkit.common.options import NonNegative, Positive, Scheduled
 from rlkit.kernels.losses import ppo_loss
 from rlkit.kernels.mlp import Activation

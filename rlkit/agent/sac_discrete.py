@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from rlkit.agent.core.slot import Slot
 from rlkit.agent.sac import SAC, SACOptions
-from rlkit.agent.slot import Slot
 from rlkit.common.codec import Tree
 from rlkit.common.errors import ConfigError
 from rlkit.common.options import Count, Fraction, Widths

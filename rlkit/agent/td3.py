@@ -3,8 +3,8 @@
 import numpy as np
 from torch import Tensor
 
+from rlkit.agent.core.slot import Slot
 from rlkit.agent.ddpg import DDPG, DDPGOptions
-from rlkit.agent.slot import Slot
 from rlkit.common.network import to_tensor
 from rlkit.common.options import Count, NonNegative
 from rlkit.xploit.policy import ActorTwinCritic

@@ -6,7 +6,7 @@ import pytest
 from gymnasium import spaces
 
 from rlkit.agent import PPO, on_policy
-from rlkit.agent.advantages import find_targets
+from rlkit.agent.parts.advantages import find_targets
 from rlkit.xploit.encoder import TassaCnnEncoder
 from tests.agent.helpers import small
 from tests.envs import Spaces

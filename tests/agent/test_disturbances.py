@@ -16,7 +16,8 @@ import pytest
 import torch
 
 import rlkit
-from rlkit.agent import DQN, PPO, saving
+from rlkit.agent import DQN, PPO
+from rlkit.agent.core import saving
 from rlkit.common.errors import CheckpointError, NotStoredError, StorageError
 from rlkit.common.transitions import Transitions
 from rlkit.run import folder, read_metrics
@@ -63,6 +64,7 @@ def can_mount(place):
     return subprocess.run(command, capture_output=True).returncode == 0
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="the benchmark needs Linux")
 @pytest.mark.parametrize("fault", ["cut", "full"])
 def test_a_killed_run_and_one_on_a_full_disk_end_as_if_undisturbed(fault, tmp_path):

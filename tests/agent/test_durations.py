@@ -32,6 +32,7 @@ class Unfair(Scheduler):
         return [int(self.admitted % 4 == 3)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("weighs", [False, True])
 @pytest.mark.parametrize(
     ("cls", "options"),

@@ -9,8 +9,8 @@ from gymnasium import spaces
 
 import rlkit
 from rlkit.agent import GRPO, Minibatch
-from rlkit.agent.groups import group_advantages
-from rlkit.agent.reference import k3
+from rlkit.agent.parts.groups import group_advantages
+from rlkit.agent.parts.reference import k3
 from rlkit.common.errors import ConfigError, EnvError
 from tests.agent.helpers import same
 

@@ -17,7 +17,7 @@ from rlkit import agent as agents
 from rlkit.agent import PPO
 from rlkit.agent.learners import checks
 from rlkit.agent.learners.splitting import divide, rows_of
-from rlkit.agent.minibatch import Minibatch
+from rlkit.agent.parts.minibatch import Minibatch
 from rlkit.common.errors import ConfigError, RlkitWarning, TrainingError
 from rlkit.run import read_metrics
 from rlkit.xploit.planner import History
@@ -36,6 +36,8 @@ from tests.agent.learners_support import (
     distance,
     untimed,
 )
+
+pytestmark = pytest.mark.slow
 
 CART, PENDULUM = "CartPole-v1", "Pendulum-v1"
 NORMALIZED = {"normalize_obs": True, "normalize_reward": True}

@@ -24,7 +24,7 @@ from rlkit.agent import (
     Minibatch,
     SACDiscrete,
 )
-from rlkit.agent.archive import Review
+from rlkit.agent.parts.archive import Review
 from rlkit.common.batch import Batch
 from rlkit.common.errors import RlkitWarning
 from rlkit.kernels.adam import Adam

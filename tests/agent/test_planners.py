@@ -6,7 +6,7 @@ from gymnasium import spaces
 
 import rlkit
 from rlkit.agent import DQN, PPO, SAC
-from rlkit.agent.windows import add_histories
+from rlkit.agent.parts.windows import add_histories
 from rlkit.common.errors import ConfigError, RlkitWarning
 from rlkit.kernels.plans import mean_and_log_std
 from rlkit.xploit.memory import Memory

@@ -7,7 +7,7 @@ import torch
 
 import rlkit
 from rlkit.agent import PPO, TD3
-from rlkit.agent.publishing import AgentPublisher
+from rlkit.agent.core.publishing import AgentPublisher
 from rlkit.xploit.encoder import Encoder
 
 ROWS = 8

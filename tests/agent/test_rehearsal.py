@@ -6,7 +6,7 @@ import torch
 
 import rlkit
 from rlkit.agent import PPO, OnPolicyAgent
-from rlkit.agent.windows import _plans_of
+from rlkit.agent.parts.windows import _plans_of
 from rlkit.common.errors import ConfigError
 from rlkit.xploit.storage import HotColdReplay
 from tests.agent.helpers import same, small

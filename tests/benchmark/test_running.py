@@ -97,6 +97,7 @@ def test_a_plan_that_cannot_be_trusted_is_refused(finished, tmp_path, change, me
         Benchmark.from_folder(tmp_path)
 
 
+@pytest.mark.slow
 def test_own_modules_get_weights_from_the_seed_and_a_failed_run_is_kept_and_retried(tmp_path):
     fault = tmp_path / "fault"
 
@@ -215,6 +216,7 @@ gym.register("Gated-v0", lambda: Gate(gym.make("CartPole-v1").unwrapped))
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
 def test_a_stopped_benchmark_resumes_to_the_same_networks(tmp_path, stop):
     (tmp_path / "gated.py").write_text(GATED)

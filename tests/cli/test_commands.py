@@ -183,6 +183,7 @@ def test_a_bare_checkpoint_is_saved_back_even_when_interrupted(cli, monkeypatch)
     assert rlkit.load("bare").steps == 12
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_stopped_process_prints_the_command_that_finishes_its_budget(tmp_path, number):
     (tmp_path / "my_envs.py").write_text(LOCAL_ENV)

@@ -216,7 +216,7 @@ def test_a_planners_memory_goes_with_a_checkpoint_and_a_swap_brings_new_actors(a
         assert (successors(stored(agent)) < 0).sum() == 2  # no episode was cut
     with rlkit.load(tmp_path, partial(Saving, 10**6)) as loaded:
         collector = loaded._envs.collector()
-        collector.attach(rlkit.agent.publishing.AgentPublisher(loaded))
+        collector.attach(rlkit.agent.core.publishing.AgentPublisher(loaded))
         collector.launch()
         for array in loaded._memory.arrays.values():
             array[:] = 0

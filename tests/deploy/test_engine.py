@@ -226,6 +226,7 @@ def test_the_normaliser_stays_float32_for_observations_that_float16_cannot_hold(
     np.testing.assert_allclose(shipped.policy.act(obs), shipped.agent.act(obs), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_first_export_prints_nothing_and_leaves_a_plain_engine_with_its_description(tmp_path):
     path = tmp_path / "policy.engine"
     command = [sys.executable, "-c", EXPORT, path]

@@ -55,6 +55,7 @@ def passed():
     return set()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("axis", "value"), [(a, v) for a, values in matrix.axes().items() for v in values if v]
 )

@@ -29,6 +29,8 @@ from tests.deploy.support import (
 )
 from tests.envs import Spaces
 
+pytestmark = pytest.mark.slow
+
 PLANNERS = {
     "latent": lambda: LatentPlanner(window=3),
     "gru": lambda: RecurrentPlanner("gru", plan_dim=8, span=4),

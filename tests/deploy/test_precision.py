@@ -31,6 +31,8 @@ from rlkit.xploit.planner import LatentPlanner, Planner, RecurrentPlanner
 from tests.deploy.support import NESTED
 from tests.envs import Spaces
 
+pytestmark = pytest.mark.slow
+
 TORQUES = spaces.Box(2, 5, (2,))
 ROWS, STEPS = 16, 32
 SHIFT, SCALE = np.array([0, 1000, 0]), np.array([1e4, 1, 1e-3])

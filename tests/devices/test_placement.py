@@ -48,6 +48,7 @@ TOURS = [
 SLOT_OF = {cell.module: cell.slot for cell in cells.cells()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("words", TOURS)
 def test_an_agent_and_its_modules_work_on_an_accelerator(words, device, tmp_path):
     name, obs, action, *modules = words.split()
@@ -82,6 +83,7 @@ def test_other_spaces_and_modules_together_work_too(name, obs, action, modules, 
     tours.use(tours.small(name, env, device, **modules), env, tmp_path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "options"),
     [

@@ -14,7 +14,7 @@ from torch import nn
 
 import rlkit
 from rlkit.agent import DQN
-from rlkit.agent.graphs import Graphs
+from rlkit.agent.core.graphs import Graphs
 from rlkit.common import transfers
 from rlkit.common.errors import ConfigError, RlkitWarning
 from rlkit.common.network import seeded, to_tensor

@@ -9,7 +9,8 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from rlkit.agent import DQN, PPO, SAC, saving
+from rlkit.agent import DQN, PPO, SAC
+from rlkit.agent.core import saving
 from rlkit.common.errors import CheckpointError, EnvError, TrainingError
 from rlkit.doctor import check_run
 from rlkit.evaluation.results import Results, Run

@@ -35,6 +35,7 @@ def load(forgery, tmp_path):
     return lambda **options: rlkit.load(forgery.write(tmp_path / "forged"), **options)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="the campaign forks, and sets Linux's limits")
 def test_random_forgeries_load_or_are_refused_in_little_time_and_memory():
     command = [sys.executable, "-m", "tests.fuzz.campaign", "100"]

@@ -20,6 +20,7 @@ def name_of(block):
     return f"{block.page.name}:{block.line}"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", pages_to_run(with_extras=False))
 def test_the_python_of_a_page_runs_in_order(page, tmp_path, monkeypatch):
     run_page(page, tmp_path, monkeypatch)

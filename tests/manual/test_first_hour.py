@@ -8,6 +8,7 @@ from rlkit.benchmark import read_rows
 from tests.manual.blocks import ROOT
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error::rlkit.RlkitWarning")
 def test_the_first_hour_ends_with_a_file_that_solves_the_env(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("sys.argv", ["first_hour.py", str(tmp_path), "--seeds", "1"])

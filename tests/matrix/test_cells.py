@@ -1,6 +1,6 @@
 """Each agent with each module has an effect, resumes and exports, or is refused with the reason.
 
-`make test` runs a sample, whose exports tests/deploy covers. `make test-matrix` runs all.
+`make test-slow` runs a sample, whose exports tests/deploy covers. `make test-matrix` runs all.
 """
 
 import os
@@ -71,6 +71,7 @@ def check_resuming(cell, spaces, agent, folder):
         assert cell.slot == "scheduler" or same(agent, loaded)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cell", cells.cells() if EVERYTHING else cells.sample(), ids=str)
 def test_a_module_works_or_is_refused(cell, tmp_path):
     spaces = cells.fit(cell)

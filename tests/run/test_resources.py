@@ -5,7 +5,8 @@ import numpy as np
 import psutil
 import pytest
 
-from rlkit.agent import DQN, loop, stepping
+from rlkit.agent import DQN
+from rlkit.agent.core import loop, stepping
 from rlkit.run import Callback, read_metrics, resources
 
 SHARES = ("env_share", "act_share", "learn_share")

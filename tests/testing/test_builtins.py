@@ -1,6 +1,6 @@
 """Every built-in keeps the contract of its kind.
 
-`make test` runs the costly clauses on a sample. With RLKIT_MATRIX=all, all run on all.
+`make test-slow` runs the costly clauses on a sample. With RLKIT_MATRIX=all, all run on all.
 """
 
 import os
@@ -88,6 +88,7 @@ def left_out(kind, name):
 KINDS = [k for k in rlkit.registry.kinds if k not in ("backbone", "env", "exporter", "recipe")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "name"), [(k, name) for k in KINDS for name in names(k)])
 def test_a_module_or_an_agent(kind, name, request):
     how = dict(HOW.get(name, {})) if kind != "agent" else {}

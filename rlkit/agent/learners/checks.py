@@ -10,9 +10,9 @@ from rlkit.common.errors import ConfigError
 from rlkit.common.module import Module
 
 if TYPE_CHECKING:
-    from rlkit.agent.base import Agent
+    from rlkit.agent.core.base import Agent
 
-_BASES = ("algorithm", "base", "on_policy", "off_policy")  # the modules that have no update
+_BASES = ("core.algorithm", "core.base", "on_policy", "off_policy")  # which have no update
 _PASSES, _FAILURES = 2, 3
 
 

@@ -4,10 +4,10 @@ import warnings
 import weakref
 from contextlib import ExitStack
 
+from rlkit.agent.core.options import AgentOptions
+from rlkit.agent.core.replica import Replica
 from rlkit.agent.learners import launching, torchrun
 from rlkit.agent.learners.link import Link, LinkError
-from rlkit.agent.options import AgentOptions
-from rlkit.agent.replica import Replica
 from rlkit.common.devices import is_cuda
 from rlkit.common.errors import ClusterError, RlkitWarning
 from rlkit.common.module import Clock

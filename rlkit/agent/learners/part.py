@@ -17,7 +17,7 @@ from rlkit.kernels.share import SHARE
 from rlkit.xploit.planner import Plans
 
 if TYPE_CHECKING:
-    from rlkit.agent.base import Agent
+    from rlkit.agent.core.base import Agent
 
 
 class Task(NamedTuple):

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from rlkit.agent.replica import plain_numbers
+from rlkit.agent.core.replica import plain_numbers
 from rlkit.common.module import Module
 from rlkit.kernels.adam import Adam
 
 if TYPE_CHECKING:
-    from rlkit.agent.base import Agent
+    from rlkit.agent.core.base import Agent
 
 
 class Snapshot(NamedTuple):

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from torch import Tensor
 
+from rlkit.agent.core.replica import Replica
 from rlkit.agent.learners import torchrun
 from rlkit.agent.learners.checks import Audit, Rerun, check_algorithm, check_layers
 from rlkit.agent.learners.crew import Crew
@@ -14,13 +15,12 @@ from rlkit.agent.learners.link import LinkError
 from rlkit.agent.learners.part import Outcome, Part, Task, holding_records
 from rlkit.agent.learners.splitting import divide, join_figures, join_rows, rows_of
 from rlkit.agent.learners.state import Mirror, Snapshot, State
-from rlkit.agent.replica import Replica
 from rlkit.common.errors import ConfigError, TrainingError
 from rlkit.kernels.share import SHARE
 from rlkit.xploit.planner import Plans
 
 if TYPE_CHECKING:
-    from rlkit.agent.base import Agent
+    from rlkit.agent.core.base import Agent
 
 _RESEND_EVERY = 1_000  # updates; unlike processors may round a step differently
 

@@ -10,10 +10,10 @@ from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
+from rlkit.agent.core.speaking import SPEAKING
 from rlkit.agent.on_policy import OnPolicyAgent
+from rlkit.agent.parts.reference import Reference
 from rlkit.agent.ppo import PPO, PPOOptions
-from rlkit.agent.reference import Reference
-from rlkit.agent.speaking import SPEAKING
 from rlkit.common.dialogue import is_dialogue, situations
 from rlkit.common.errors import BackboneError, ConfigError, DataError, RlkitWarning, SpaceError
 from rlkit.common.network import seeded

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from rlkit.agent import Agent, Slot
-from rlkit.agent.speaking import SPEAKING
+from rlkit.agent.core.speaking import SPEAKING
 from rlkit.common.dialogue import Chat, Message, Situation, is_dialogue
 from rlkit.common.errors import ConfigError, SpaceError
 from rlkit.common.internal import internal

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from rlkit import deploy
-from rlkit.agent import shipping
+from rlkit.agent.core import shipping
 from rlkit.common.options import check_options
 from rlkit.deploy.loading import SUFFIXES
 from rlkit.deploy.report import Verification

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import gymnasium as gym
 
-from rlkit.agent.options import parse_options
+from rlkit.agent.core.options import parse_options
 from rlkit.common.errors import ConfigError
 from rlkit.common.slots import SLOTS
 from rlkit.hub.cookbook import Recipe, read_recipes

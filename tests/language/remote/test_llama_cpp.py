@@ -134,6 +134,7 @@ def test_output_that_is_not_utf8_does_not_end_the_run(real, tokenizer, waits):
     assert not waits
 
 
+@pytest.mark.slow
 def test_a_server_that_goes_down_is_named_and_can_come_back(make, waits):
     with llama_server(context=CONTEXT) as server:
         backbone = make(server.url, retries=4)

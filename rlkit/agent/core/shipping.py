@@ -6,7 +6,7 @@ from rlkit.common.errors import ConfigError, ExportError
 from rlkit.deploy import Contestant, Trained
 
 if TYPE_CHECKING:
-    from rlkit.agent.base import Agent
+    from rlkit.agent.core.base import Agent
 
 
 def trained(agent: "Agent") -> Trained:

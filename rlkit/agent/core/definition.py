@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from rlkit.agent.options import ARGUMENTS
-from rlkit.agent.slot import Slot
+from rlkit.agent.core.options import ARGUMENTS
+from rlkit.agent.core.slot import Slot
 from rlkit.common.errors import ConfigError, suggest
 from rlkit.common.module import Context, Module
 from rlkit.common.options import declared_options
@@ -14,7 +14,7 @@ from rlkit.common.slots import SLOTS
 from rlkit.plugin.specs import make_module
 
 if TYPE_CHECKING:
-    from rlkit.agent.algorithm import Algorithm
+    from rlkit.agent.core.algorithm import Algorithm
 
 _NEEDED = ("encoder", "policy", "distribution", "storage")
 

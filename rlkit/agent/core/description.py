@@ -4,16 +4,16 @@ from typing import TYPE_CHECKING, Self
 
 from torch import nn
 
-from rlkit.agent.graphs import why_no_graphs
-from rlkit.agent.placement import in_words
-from rlkit.agent.prefetch import why_no_prefetch
+from rlkit.agent.core.graphs import why_no_graphs
+from rlkit.agent.core.placement import in_words
+from rlkit.agent.parts.prefetch import why_no_prefetch
 from rlkit.common.transfers import why_not_pinned
 from rlkit.kernels.backend import native, why_not_native
 from rlkit.kernels.mlp import Mlp
 from rlkit.xploit.encoder.cnn import CnnEncoder
 
 if TYPE_CHECKING:
-    from rlkit.agent.base import Agent
+    from rlkit.agent.core.base import Agent
 
 
 class Description(str):

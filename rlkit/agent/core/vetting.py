@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rlkit.agent.envs import Envs
+from rlkit.agent.core.envs import Envs
 from rlkit.common.codec import Codec
 from rlkit.common.nodes import nodes
 from rlkit.common.transitions import Transitions

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import torch
 
-from rlkit.agent.rehearsal import Lesson
-from rlkit.agent.sequences import Steps
+from rlkit.agent.parts.rehearsal import Lesson
+from rlkit.agent.parts.sequences import Steps
 from rlkit.common.network import to_tensor
 from rlkit.kernels.returns import gae, vtrace
 

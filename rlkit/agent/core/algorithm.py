@@ -9,19 +9,19 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlkit.agent.acting import Acting
-from rlkit.agent.assembly import Assembly
-from rlkit.agent.curiosity import Curiosity
-from rlkit.agent.definition import calling_super, read_slots
-from rlkit.agent.envs import Envs
-from rlkit.agent.meter import Meter
-from rlkit.agent.modes import Modes
-from rlkit.agent.optimizers import GRACE, check_stepping
-from rlkit.agent.options import AgentOptions
-from rlkit.agent.prior import Prior
-from rlkit.agent.reward_scale import RewardScale
-from rlkit.agent.slot import InSlot, Slot, Slots
-from rlkit.agent.target import Target
+from rlkit.agent.core.acting import Acting
+from rlkit.agent.core.assembly import Assembly
+from rlkit.agent.core.definition import calling_super, read_slots
+from rlkit.agent.core.envs import Envs
+from rlkit.agent.core.meter import Meter
+from rlkit.agent.core.modes import Modes
+from rlkit.agent.core.optimizers import GRACE, check_stepping
+from rlkit.agent.core.options import AgentOptions
+from rlkit.agent.core.slot import InSlot, Slot, Slots
+from rlkit.agent.parts.curiosity import Curiosity
+from rlkit.agent.parts.prior import Prior
+from rlkit.agent.parts.reward_scale import RewardScale
+from rlkit.agent.parts.target import Target
 from rlkit.common.codec import Leaves, Tree
 from rlkit.common.errors import ConfigError
 from rlkit.common.module import Clock, Context, Module

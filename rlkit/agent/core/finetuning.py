@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from torch import Tensor, nn
 
-from rlkit.agent import installing
-from rlkit.agent.envs import Envs
-from rlkit.agent.options import check_saving, has_folder
-from rlkit.agent.placement import moved
-from rlkit.agent.target import Target
+from rlkit.agent.core import installing
+from rlkit.agent.core.envs import Envs
+from rlkit.agent.core.options import check_saving, has_folder
+from rlkit.agent.core.placement import moved
+from rlkit.agent.parts.target import Target
 from rlkit.common.errors import ConfigError, SpaceError
 from rlkit.common.slots import PLACEMENT
 
 if TYPE_CHECKING:
-    from rlkit.agent.base import Agent
+    from rlkit.agent.core.base import Agent
 
 A = TypeVar("A", bound="Agent")
 _OF_THE_ENV = ("eval_env", "num_envs", "env_kwargs", "wrappers")

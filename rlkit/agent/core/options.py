@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, dataclass_transform, get_type_hints
 
-from rlkit.agent.habits import ADVICE, our_name
+from rlkit.agent.core.habits import ADVICE, our_name
 from rlkit.common.errors import ConfigError, RlkitWarning, suggest
 from rlkit.common.options import (
     Count,

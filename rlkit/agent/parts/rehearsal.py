@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rlkit.agent.curiosity import Curiosity
+from rlkit.agent.parts.curiosity import Curiosity
 from rlkit.common.transitions import Transitions
 from rlkit.rollout.durations import DURATION
 from rlkit.xploit.planner.history import spans, starts_of

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from rlkit.agent.slot import Slot, names_that
+from rlkit.agent.core.slot import Slot, names_that
 from rlkit.common.dialogue import is_dialogue
 from rlkit.common.errors import ConfigError, SpaceError
 from rlkit.common.module import Context

@@ -10,15 +10,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlkit.agent.replica import Replica, modules_in, plain_numbers
-from rlkit.agent.target import Target
+from rlkit.agent.core.replica import Replica, modules_in, plain_numbers
+from rlkit.agent.parts.target import Target
 from rlkit.common.errors import ConfigError
 from rlkit.common.network import to_tensors
 from rlkit.rollout.distributed.policy import Memories, PolicyMaker
 from rlkit.xploit.backbone import Usage
 
 if TYPE_CHECKING:
-    from rlkit.agent.base import Agent
+    from rlkit.agent.core.base import Agent
 
 
 class Weights(NamedTuple):

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import nn
 
-from rlkit.agent import devices
-from rlkit.agent.assembly import Assembly
-from rlkit.agent.modes import Modes
+from rlkit.agent.core import devices
+from rlkit.agent.core.assembly import Assembly
+from rlkit.agent.core.modes import Modes
 from rlkit.common.errors import ConfigError
 from rlkit.common.network import seeded
 from rlkit.common.seeding import derive_seed
@@ -19,7 +19,7 @@ from rlkit.run.stats import Stats
 from rlkit.xploit.actor import Actor
 
 if TYPE_CHECKING:
-    from rlkit.agent.base import Agent
+    from rlkit.agent.core.base import Agent
 
 
 def assembled(agent: "Agent", given: Mapping[str, Any]) -> Assembly:

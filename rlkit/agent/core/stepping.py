@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from time import perf_counter
 from typing import TYPE_CHECKING
 
-from rlkit.agent.publishing import AgentPublisher
+from rlkit.agent.core.publishing import AgentPublisher
 from rlkit.common.errors import ConfigError, NotStoredError, RlkitWarning
 from rlkit.common.transitions import Transitions
 from rlkit.rollout.collector import Collector, Explore
@@ -18,7 +18,7 @@ from rlkit.run.interrupts import Interrupts
 from rlkit.run.resources import TimeSplit
 
 if TYPE_CHECKING:
-    from rlkit.agent.base import Agent
+    from rlkit.agent.core.base import Agent
 
 
 class Stepping:

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 import torch
 from torch import nn
 
-from rlkit.agent.graphs import Graphs, why_no_graphs
+from rlkit.agent.core.graphs import Graphs, why_no_graphs
 from rlkit.common.network import seeded_on
 from rlkit.xploit.actor import Actor
 

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from rlkit.agent.assembly import Assembly
+from rlkit.agent.core.assembly import Assembly
 from rlkit.common.codec import Codec
 from rlkit.common.devices import check_device, gpu, is_cuda
 from rlkit.common.dialogue import is_dialogue

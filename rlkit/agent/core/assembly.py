@@ -12,8 +12,8 @@ import torch
 from torch import nn
 from torch.utils.weak import WeakIdKeyDictionary
 
-from rlkit.agent import speaking
-from rlkit.agent.slot import Slot
+from rlkit.agent.core import speaking
+from rlkit.agent.core.slot import Slot
 from rlkit.common.errors import ConfigError, RlkitWarning, SpaceError, suggest
 from rlkit.common.module import Context, Module
 from rlkit.common.network import Network

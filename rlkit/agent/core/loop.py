@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from rlkit.agent import saving
-from rlkit.agent.stepping import Stepping
+from rlkit.agent.core import saving
+from rlkit.agent.core.stepping import Stepping
 from rlkit.common.errors import (
     BackboneError,
     CheckpointError,
@@ -22,7 +22,7 @@ from rlkit.run.progress import View, showing
 from rlkit.run.resources import MemoryGauge, Moment
 
 if TYPE_CHECKING:
-    from rlkit.agent.base import Agent
+    from rlkit.agent.core.base import Agent
 
 
 class Loop:

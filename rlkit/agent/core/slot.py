@@ -13,7 +13,7 @@ from rlkit.plugin.specs import make_module
 from rlkit.xploit.encoder import TorchEncoder
 
 if TYPE_CHECKING:
-    from rlkit.agent.algorithm import Algorithm
+    from rlkit.agent.core.algorithm import Algorithm
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from rlkit.agent import saving
-from rlkit.agent.base import Agent
-from rlkit.agent.envs import Envs
-from rlkit.agent.placement import moved
-from rlkit.agent.vetting import check_state
+from rlkit.agent.core import saving
+from rlkit.agent.core.base import Agent
+from rlkit.agent.core.envs import Envs
+from rlkit.agent.core.placement import moved
+from rlkit.agent.core.vetting import check_state
 from rlkit.common.allowance import in_proportion
 from rlkit.common.errors import CheckpointError, ConfigError, RlkitError, RlkitWarning, suggest
 from rlkit.common.options import check_options, check_value

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from importlib.util import find_spec
 from typing import Any
 
-from rlkit.agent.options import AgentOptions
+from rlkit.agent.core.options import AgentOptions
 from rlkit.common.errors import ConfigError, require
 from rlkit.common.options import Natural, check_value
 from rlkit.common.slots import FOR_ACTORS

@@ -10,7 +10,7 @@ import cloudpickle
 import numpy as np
 import torch
 
-from rlkit.agent.envs import Envs
+from rlkit.agent.core.envs import Envs
 from rlkit.common.errors import ConfigError
 from rlkit.common.module import Module
 from rlkit.common.schedules import Schedule
@@ -21,7 +21,7 @@ from rlkit.xploit.storage import UniformReplay
 from rlkit.xploit.storage.rollout import RolloutStorage
 
 if TYPE_CHECKING:
-    from rlkit.agent.base import Agent
+    from rlkit.agent.core.base import Agent
 
 _LEFT_BEHIND = ("reward", "logger")
 _OF_THE_HOST = {*PLACEMENT, "prefetch", "cuda_graphs"}

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import nn
 
-from rlkit.agent.archive import Archive
-from rlkit.agent.optimizers import load_state, state_of
-from rlkit.agent.prior import Prior
+from rlkit.agent.core.optimizers import load_state, state_of
+from rlkit.agent.parts.archive import Archive
+from rlkit.agent.parts.prior import Prior
 from rlkit.common.errors import CheckpointError, RlkitWarning
 from rlkit.common.network import Network, to_tensors
 from rlkit.plugin import registry
@@ -22,7 +22,7 @@ from rlkit.xploit.encoder import TorchEncoder
 from rlkit.xploit.storage import Replay
 
 if TYPE_CHECKING:
-    from rlkit.agent.base import Agent
+    from rlkit.agent.core.base import Agent
 
 _PLAIN = ("backbone", "scheduler", "augmentation", "reward", "logger")  # saved as they are
 

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlkit.agent.sequences import steps_of
-from rlkit.agent.target import Target
+from rlkit.agent.parts.sequences import steps_of
+from rlkit.agent.parts.target import Target
 from rlkit.common.transitions import Transitions
 from rlkit.xploit.actor import Actor
 from rlkit.xploit.memory import Memory

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, cast
 
-from rlkit.agent.options import AgentOptions
-from rlkit.agent.placement import check_placement
+from rlkit.agent.core.options import AgentOptions
+from rlkit.agent.core.placement import check_placement
 from rlkit.common.actions import ActionCodec
 from rlkit.common.codec import Codec, space_from_json, space_to_json
 from rlkit.common.errors import ConfigError, RlkitWarning

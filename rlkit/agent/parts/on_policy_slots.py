@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from rlkit.agent.base import Agent
-from rlkit.agent.slot import Slot
+from rlkit.agent.core.base import Agent
+from rlkit.agent.core.slot import Slot
 from rlkit.xploit.encoder import Encoder, learned_encoder
 from rlkit.xploit.policy import ActorCritic, DecoupledActorCritic
 from rlkit.xploit.storage import Replay

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from rlkit.agent.on_policy_slots import ON_POLICY
-from rlkit.agent.slot import Slot
+from rlkit.agent.core.slot import Slot
+from rlkit.agent.parts.on_policy_slots import ON_POLICY
 from rlkit.common.transitions import Transitions
 from rlkit.xploit.policy import ActorCritic, DecoupledActorCritic
 from rlkit.xploit.scheduler import Scheduler

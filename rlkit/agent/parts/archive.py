@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlkit.agent.sequences import Steps, steps_of
+from rlkit.agent.parts.sequences import Steps, steps_of
 from rlkit.common.codec import Tree
 from rlkit.common.transitions import Transitions
 from rlkit.xploit.actor import Actor

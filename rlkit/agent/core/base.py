@@ -11,21 +11,21 @@ import torch
 from torch import Tensor, nn
 
 from rlkit import deploy
-from rlkit.agent import finetuning, installing, saving, shipping
-from rlkit.agent.acting import Acting
-from rlkit.agent.algorithm import Algorithm
-from rlkit.agent.assembly import Assembly
-from rlkit.agent.definition import check_class
-from rlkit.agent.description import Description
-from rlkit.agent.devices import check_speed_ups, choose_device
-from rlkit.agent.envs import Envs
-from rlkit.agent.habits import CalledHere, check_assignment, check_policy_name
+from rlkit.agent.core import finetuning, installing, saving, shipping
+from rlkit.agent.core.acting import Acting
+from rlkit.agent.core.algorithm import Algorithm
+from rlkit.agent.core.assembly import Assembly
+from rlkit.agent.core.definition import check_class
+from rlkit.agent.core.description import Description
+from rlkit.agent.core.devices import check_speed_ups, choose_device
+from rlkit.agent.core.envs import Envs
+from rlkit.agent.core.habits import CalledHere, check_assignment, check_policy_name
+from rlkit.agent.core.loop import Loop
+from rlkit.agent.core.meter import metered
+from rlkit.agent.core.options import check_saving, parse_options, warn_of_idling
 from rlkit.agent.learners.checks import check_algorithm
 from rlkit.agent.learners.crew import Crew
 from rlkit.agent.learners.team import Team
-from rlkit.agent.loop import Loop
-from rlkit.agent.meter import metered
-from rlkit.agent.options import check_saving, parse_options, warn_of_idling
 from rlkit.common.codec import Tree
 from rlkit.common.errors import ClusterError, ConfigError, EnvError, RlkitWarning
 from rlkit.common.module import Clock, Context

@@ -1,0 +1,1 @@
+"""What every agent has, whatever its algorithm: assembly, the loop, saving and loading."""

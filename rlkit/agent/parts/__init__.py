@@ -1,0 +1,1 @@
+"""What algorithms are composed of: advantages, minibatches, target networks and the like."""
