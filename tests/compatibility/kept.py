@@ -36,6 +36,13 @@ def masked():
 
 ON = {"num_steps": 8, "num_epochs": 1}
 OFF = {"learning_starts": 16}
+TEXT = {
+    **ON,
+    "backbone": {"name": "local", "model": "./never-run"},  # the task lists its choices
+    "encoder": {"name": "words", "feature_dim": 4, "width": 1},
+    "num_steps": 14,
+    "policy": {"name": "chooser", "width": 1},
+}
 FAMILIES = {
     "ppo": ("ppo", masked, {**ON, "normalize_obs": True, "normalize_reward": True}),
     "ppg": ("ppg", "CartPole-v1", {**ON, "aux_every": 2, "aux_epochs": 1}),
@@ -77,17 +84,8 @@ FAMILIES = {
         "Pendulum-v1",
         {**OFF, "reward": {"name": "ride", "latent_dim": 4, "hidden": [8]}},
     ),
-    "text": (
-        "ppo",
-        Recall,
-        {
-            **ON,
-            "backbone": {"name": "local", "model": "./never-run"},  # the task lists its choices
-            "encoder": {"name": "words", "feature_dim": 4, "width": 1},
-            "num_steps": 14,
-            "policy": {"name": "chooser", "width": 1},
-        },
-    ),
+    "text": ("ppo", Recall, TEXT),
+    "rlhf": ("rlhf", Recall, {**TEXT, "reward_features": "words", "labels_per_rollout": 2}),
     "run-folder": ("ppo", "Pendulum-v1", {**ON, "lr": Linear(1e-3, 0, 200), "log_every": 20}),
 }
 
