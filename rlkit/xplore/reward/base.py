@@ -160,7 +160,7 @@ class IntrinsicReward(_Declared):
         return {
             "bonus": float(self._finish(np.array(raw))),
             "raw_bonus": raw,
-            "weight": value_at(self.weight, self.clock.steps),
+            "bonus_weight": value_at(self.weight, self.clock.steps),
         }
 
     def native_pieces(self) -> dict[str, str | None]:

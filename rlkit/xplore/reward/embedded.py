@@ -113,7 +113,7 @@ class LearnedReward(EmbeddedReward):
 
     def metrics(self) -> dict[str, float]:
         return super().metrics() | (
-            {"loss": float(self._losses.mean)} if self._losses.count else {}
+            {"bonus_loss": float(self._losses.mean)} if self._losses.count else {}
         )
 
 

@@ -141,10 +141,10 @@ def test_a_grid_of_codes_is_not_standardised():
 def test_learning_lowers_the_loss_in_minibatches(name, backend):
     reward, rows = built(name, batch_size=8, lr=0.003), random_rows(20)
     experience(reward, rows)
-    start = reward.metrics()["loss"]
+    start = reward.metrics()["bonus_loss"]
     for _ in range(9):
         reward.learn(rows)
-    assert reward.metrics()["loss"] < 0.8 * start
+    assert reward.metrics()["bonus_loss"] < 0.8 * start
     assert reward.optimizer.steps == 10 * 3
     assert (reward.native_pieces() == {"mlp": None}) == (backend == "native")
 
