@@ -76,6 +76,13 @@ class DeployedPolicy:
             check_first(first, rows)
         if mask is not None:
             mask = signature.action.accept_mask(mask, rows, batched)
+        elif signature.masked:
+            warnings.warn(
+                "This file takes an action mask, and without one it may choose an action that is "
+                "forbidden. Pass act(obs, mask=info['action_mask']).",
+                RlkitWarning,
+                stacklevel=2,
+            )
         if noise is not None:
             noise = signature.accept_noise(noise, rows, batched)
         action = self._decide(leaves, mask, first, noise)

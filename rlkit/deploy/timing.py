@@ -43,10 +43,13 @@ def latency(policy: DeployedPolicy, *, batch: int = 1, calls: int = 1_000) -> La
         )
     drawn = [plausible_observations(codec, rng, batch, {}) for _ in range(_OBSERVATIONS)]
     observations = [codec.unflatten(obs) if batch > 1 else codec.row(obs, 0) for obs in drawn]
+    mask, width = None, policy.signature.action.mask_width
+    if policy.signature.masked:
+        mask = np.ones((batch, width) if batch > 1 else width, bool)
     times = []
     for call in range(calls + calls // 10 + 3):
         obs, start = observations[call % _OBSERVATIONS], perf_counter_ns()
-        act(obs)
+        act(obs, mask=mask)
         times.append(perf_counter_ns() - start)
     timed = np.array(times[-calls:]) / 1e3
     p50, p99 = np.percentile(timed, [50, 99]).tolist()
