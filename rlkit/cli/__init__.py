@@ -22,6 +22,7 @@ from rlkit.cli import (
     training,
 )
 from rlkit.cli.output import note, show_warning
+from rlkit.cli.parameters import TakesSettings
 from rlkit.common.errors import RlkitError
 from rlkit.common.version import __version__
 
@@ -35,7 +36,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command("train")(training.train)
+app.command("train", cls=TakesSettings)(training.train)
 app.command("resume")(training.resume)
 app.command("eval")(evaluating.evaluate)
 app.command("export")(deploying.export)
@@ -44,7 +45,7 @@ app.command("latency")(deploying.latency)
 app.command("modules")(listing.modules)
 app.add_typer(plugins.app, name="plugins")
 app.command("data")(data.data)
-app.command("benchmark")(benchmarking.benchmark)
+app.command("benchmark", cls=TakesSettings)(benchmarking.benchmark)
 app.command("report")(reporting.report)
 app.add_typer(hub.app, name="hub")
 app.command("doctor")(doctor.doctor)

@@ -4,7 +4,9 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
+from rlkit.common.errors import ConfigError
 from rlkit.common.options import check_value
 from rlkit.config.values import parse_value
 
@@ -34,6 +36,22 @@ Device = Annotated[
         metavar="NAME", help="auto, cpu, cuda or cuda:N; for .onnx also tensorrt or cann."
     ),
 ]
+
+
+class TakesSettings(TyperCommand):
+    """A command that points to `--set` when a setting is typed as a flag or an argument."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except Exception as error:  # the class of usage errors depends on typer's version
+            said = getattr(error, "format_message", str)()
+            if not said.startswith(("No such option", "Got unexpected extra")):
+                raise
+            raise ConfigError(
+                f"{said}\nEach setting needs its own --set, as in --set lr=3e-4 --set gamma=0.9. "
+                f"`{ctx.command_path} --help` lists the flags."
+            ) from None
 
 
 def number(flag: str, text: str, annotation: Any) -> Any:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from rlkit.common.errors import ConfigError, RlkitWarning
+from rlkit.common.slots import SLOTS
 from rlkit.config.settings import Key, Setting, fold, leaves
 from rlkit.config.values import MAX_DEPTH, MAX_DIGITS, parse_value
 
@@ -126,14 +127,28 @@ def _syntax_error(
     line = int(found[1]) if (found := re.match(r"line (\d+)", place)) else 0
     if not line:  # an unclosed string or bracket runs to the end, and a huge integer has no place
         line = next((n for n, statement in statements if not _parses(statement)), 1)
-    advice = (
-        "Give each key once."
-        if why.startswith("Cannot")
-        else 'In TOML, write key = value, with text and schedules in "quotes", lists in '
-        "[brackets], and true and false in lower case."
-    )
     quoted = text.split("\n")[line - 1].strip()
+    advice = _advice(quoted, is_clash=why.startswith("Cannot"))
     return ConfigError(f"{path}, line {line}: {why:.80} in {quoted!r:.80}. {advice}")
+
+
+def _advice(line: str, *, is_clash: bool) -> str:
+    if is_clash:
+        table = re.match(r"\[\s*(\w+)\s*\]|(\w+)\.", line)
+        if table and fold(slot := table[1] or table[2]) in SLOTS:
+            return f'Give each key once. Beside its options, a module is {slot}.name = "...".'
+        return "Give each key once."
+    value = line.partition("=")[2].partition("#")[0].strip()
+    if value.lower() in ("none", "null"):
+        return 'TOML has no null: write "none", in quotes.'
+    if re.fullmatch(r"[-+]?\.?\d[\d.,_*eE+-]*[kKM]?", value) and len(value) < MAX_DIGITS:
+        return "Write a number as 0.99, 3e-4 or 1_000_000, and a list in [brackets]."
+    if re.match("[“”‘’]", value):
+        return 'Use straight "quotes".'
+    return (
+        'In TOML, write key = value, with text and schedules in "quotes", lists in [brackets], '
+        "and true and false in lower case."
+    )
 
 
 def _parses(statement: str) -> bool:

@@ -69,6 +69,10 @@ def test_every_editors_file_gives_the_same_settings_and_lines(read, newline, mar
         ("storage = uniform", "quotes"),
         ("normalize_obs = True", "lower case"),
         ("lr: 1", "key = value"),
+        ("max_grad_norm = None  # off", 'write "none"'),
+        ("gamma = .99", "number as 0.99"),
+        ("steps = 1,000,000", "1_000_000"),
+        ("storage = “uniform”", "straight"),
         ("seed = 2", "Give each key once"),
         ("SEED = 2", "also set by .*line 1"),
         ("hidden = [64,", "brackets"),
@@ -84,6 +88,13 @@ def test_every_editors_file_gives_the_same_settings_and_lines(read, newline, mar
 def test_an_error_names_the_line(read, second_line, why):
     with pytest.raises(ConfigError, match=rf"run\.toml, line 2: .*{why}"):
         merge(read(f"seed = 1\n{second_line}\n"), [])
+
+
+@pytest.mark.parametrize("options", ["storage.alpha = 0.5", "[storage]\nalpha = 0.5"])
+def test_a_module_named_beside_its_options_is_told_where_the_name_goes(read, options):
+    with pytest.raises(ConfigError, match=r"line 2: .*storage\.name = "):
+        read(f'storage = "prioritized"\n{options}')
+    assert len(read('storage.name = "prioritized"\nstorage.alpha = 0.5')) == 2
 
 
 def test_another_encoding_is_refused_at_its_line(read):

@@ -153,3 +153,11 @@ def test_the_files_options_for_a_module_go_when_a_flag_replaces_it(arguments):
 def test_a_bad_flag_is_named(arguments, flags, message):
     with pytest.raises(ConfigError, match=message):
         arguments(*flags)
+
+
+@pytest.mark.parametrize("typed", ["--lr 1e-3", "lr=1e-3", "--set gamma=0.9 lr=1e-3"])
+def test_a_setting_without_its_flag_is_pointed_to_it(cli, typed):
+    status, _, err = cli(f"train ppo CartPole-v1 {typed}")
+    assert status == 2
+    assert "lr" in err.splitlines()[0]
+    assert "needs its own --set" in err
