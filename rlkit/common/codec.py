@@ -71,6 +71,12 @@ class Codec:
 
     def accept(self, tree: Tree) -> tuple[Leaves, bool]:
         """A caller's value, single or batched, as checked leaves; and whether it was batched."""
+        is_pair = type(tree) is tuple and len(tree) == 2 and isinstance(tree[1], dict)
+        if is_pair and not isinstance(self.space, spaces.Tuple):
+            raise SpaceError(
+                f"{self.name} is a pair that ends in a dict, as reset() returns. "
+                "Unpack it: obs, info = env.reset()."
+            )
         leaf = self.leaves[0]
         first = leaf.array(self.flatten(tree)[0])
         batched = first.ndim == len(leaf.shape) + 1 and first.shape[1:] == leaf.shape

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -125,7 +126,13 @@ def find_creator(name: str) -> Callable[..., Any]:
         return partial(entry.load(), env_id=f"{entry.name}/{task}") if slash else entry.load()
     module, _, env_id = name.rpartition(":")
     if module:
-        _import(module, name, f"Install it, or put it on the Python path.{registry.absences()}")
+        advice = f"Install it, or put it on the Python path.{registry.absences()}"
+        if module.endswith(".py"):
+            advice = (
+                f"Name the module, and not its file: {Path(module).stem}:{env_id}, with its folder "
+                "on the Python path."
+            )
+        _import(module, name, advice)
     if own := name_class(name):
         return own
     if suite := find_suite(env_id):

@@ -226,6 +226,11 @@ class EnvSource:
     def _use_objects(self, envs: list[Any], wrappers: tuple[Wrapping, ...]) -> None:
         envs = list(map(adapted, envs))
         for env in envs:
+            if isinstance(env, type) or (callable(env) and not hasattr(env, "step")):
+                raise ConfigError(
+                    f"A list must hold ready-made envs, but this one holds {env!r:.80}. Pass one "
+                    f"function or class, with num_envs={len(envs)}, or call each."
+                )
             check_env(env, "The env")
             for wrap in wrappers:
                 env = wrap(env)

@@ -46,9 +46,13 @@ class Evaluation:
     def mean_return(self) -> float:
         return float(self.returns.mean())
 
+    @property
+    def std_return(self) -> float:
+        return float(self.returns.std())
+
     def __str__(self) -> str:
         success = "" if self.success_rate is None else f", success {self.success_rate:.0%}"
-        spread = f"{self.mean_return:.4g} ± {self.returns.std():.3g}"
+        spread = f"{self.mean_return:.4g} ± {self.std_return:.3g}"
         return f"return {spread} over {len(self.returns)} episodes{success}"
 
 

@@ -1,5 +1,6 @@
 """What a newcomer writes first either works, or is refused with what to write instead."""
 
+import statistics
 import sys
 import warnings
 
@@ -183,7 +184,12 @@ class VecEnv:
         (lambda: PPO(Doors, policy_kwargs={}), "hidden=.*encoder="),
         (lambda: DQN(Doors, exploration_fraction=0.1), "Did you mean 'epsilon'"),
         (lambda: PPO(VecEnv()), "Stable-Baselines3's vector envs.*num_envs="),
-        (lambda: PPO([Doors, Doors]), "not an environment"),
+        (lambda: PPO([Doors, Doors]), "one function or class, with num_envs=2"),
+        (lambda: PPO(Doors, clip_range_vf=0.2), "never clipped"),
+        (lambda: DQN(Doors, n_timesteps=100), r"to train\(\)"),
+        (lambda: PPO(Doors).load_state_dict, r"rlkit.load\(path\), or finetune"),
+        (lambda: PPO(Doors).eval(Doors()), r"eval\(10, env="),
+        (lambda: PPO(Doors).eval(env_kwargs={"in_obs": True}), "Pass env too"),
         (lambda: PPO(Doors).num_timesteps, r"no num_timesteps\. Use agent.steps"),
         (lambda: setattr(PPO(Doors), "learning_rate", 0.1), "no effect. Give lr="),
         (lambda: PPO(Doors).set(lr=0.1), r"finetune\(lr="),
@@ -256,3 +262,69 @@ def test_a_class_in_a_file_is_an_env_once_the_user_names_it(tmp_path, monkeypatc
 def test_marks_of_first_that_do_not_fit_the_batch_are_refused(first):
     with pytest.raises(rlkit.RlkitError, match="first must be one bool, or 2 of them"):
         PPO("CartPole-v1").act(np.zeros((2, 4)), first=first)
+
+
+@pytest.mark.parametrize("env", [Doors(), gym.make("CartPole-v1")])
+def test_all_that_reset_returns_is_not_taken_for_an_observation(env):
+    with pytest.raises(rlkit.RlkitError, match=r"obs, info = env.reset\(\)"):
+        PPO(env).act(env.reset())
+
+
+def test_a_file_in_place_of_a_module_is_told_its_name():
+    with pytest.raises(rlkit.RlkitError, match="not its file: doors:Doors"):
+        PPO("envs/doors.py:Doors")
+
+
+def test_an_option_given_to_load_leads_to_finetune(tmp_path):
+    path = small(PPO).save(tmp_path / "saved")
+    with pytest.raises(ConfigError, match=r"learning_rate cannot change.*finetune\(lr="):
+        rlkit.load(path, learning_rate=0.1)
+    assert rlkit.load(path).finetune(lr=0.1).options.lr == 0.1
+
+
+def test_a_bonus_leaves_an_algorithms_own_loss_and_weight_in_the_metrics():
+    def update(agent, batch):
+        Gradient.update(agent, batch)
+        agent.record(loss=-7.0, weight=3.0)
+
+    row = mine(update=update)(Doors, reward={"name": "rnd", "weight": 0.5}).train(64)
+    assert (row["loss"], row["weight"], row["bonus_weight"]) == (-7, 3, 0.5)
+    assert row["bonus_loss"] >= 0
+
+
+def test_an_agent_is_evaluated_on_any_env_that_fits():
+    def lengths(**how):
+        return agent.eval(3, **how).lengths.tolist()
+
+    # No pole falls within five steps, so the time limits end these episodes.
+    agent = small(PPO, "CartPole-v1", env_kwargs={"max_episode_steps": 2})
+    assert lengths(env="CartPole-v1", env_kwargs={"max_episode_steps": 3}) == [3] * 3
+    assert lengths(env=lambda: gym.make("CartPole-v1", max_episode_steps=4)) == [4] * 3
+    own = gym.wrappers.RecordEpisodeStatistics(gym.make("CartPole-v1", max_episode_steps=5))
+    assert lengths(env=own) == list(own.length_queue) == [5] * 3
+    assert lengths() == lengths(env="CartPole-v1") == [2] * 3
+    with pytest.raises(rlkit.RlkitError, match="Acrobot"):
+        agent.eval(env="Acrobot-v1")
+    with pytest.raises(ConfigError, match="the training env itself"):
+        PPO(own).eval(env=gym.wrappers.TimeLimit(own, 2))
+
+
+def test_another_env_plays_the_episodes_that_the_agents_own_would():
+    agent = small(PPO, "CartPole-v1")
+    usual, given = agent.eval(4), agent.eval(4, env=gym.make("CartPole-v1"))
+    assert given.returns.tolist() == usual.returns.tolist()
+    assert usual.std_return == pytest.approx(statistics.pstdev(usual.returns))
+
+
+def test_an_exported_policy_warns_too_if_its_mask_is_left_out(tmp_path):
+    agent, (obs, info) = small(PPO, Doors), Doors().reset()
+    agent.train(8)
+    agent.export(tmp_path / "doors.onnx")
+    policy = rlkit.deploy.load(tmp_path / "doors.onnx")
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", RlkitWarning)
+        assert policy.act(obs, mask=info["action_mask"]) == 0
+        for batch in (1, 2):
+            assert rlkit.deploy.latency(policy, batch=batch, calls=1).batch == batch
+    with pytest.warns(RlkitWarning, match="takes an action mask"):
+        policy.act(obs)

@@ -41,6 +41,8 @@ from rlkit.run.disk import PathLike, as_path
 from rlkit.run.folder import RunFolder
 from rlkit.xploit.scheduler import FifoScheduler
 
+_BY_CHECKPOINT = "save(path) and rlkit.load(path), or finetune() for the networks alone"
+
 
 class Agent(Algorithm):
     """An algorithm and its modules, on an environment.
@@ -60,6 +62,8 @@ class Agent(Algorithm):
     learn = CalledHere("agent.train(num_train_steps)")
     predict = CalledHere("agent.act(obs)")
     load = CalledHere("rlkit.load(path)")
+    set_parameters = CalledHere(_BY_CHECKPOINT)
+    load_state_dict = CalledHere(_BY_CHECKPOINT)
     set_env = CalledHere("agent.finetune(env), or rlkit.load(path, env)")
     num_timesteps = CalledHere("agent.steps", is_call=False)
 
@@ -236,11 +240,20 @@ class Agent(Algorithm):
         self,
         num_eval_episodes: int = 10,
         *,
+        env: Any = None,
+        env_kwargs: Mapping[str, Any] | None = None,
+        wrappers: Any = (),
         deterministic: bool = True,
         seed: int | None = None,
         on_frame: Callable[[np.ndarray], object] | None = None,
     ) -> Evaluation:
-        """Plays episodes on separate envs, the same ones each time unless `seed` changes."""
+        """Plays episodes on separate envs, the same ones each time unless `seed` changes.
+
+        With `env`, they are played on that, made with these `env_kwargs` and `wrappers`.
+        """
+        if isinstance(num_eval_episodes, str) or hasattr(num_eval_episodes, "step"):
+            raise ConfigError("eval() takes the number of episodes first. Write eval(10, env=...).")
+        how = {"env_kwargs": env_kwargs, "wrappers": wrappers}
         seed = self.seed if seed is None else check_value("seed", seed, Natural)
         rng = np.random.default_rng(derive_seed(seed, "evaluation noise"))
 
@@ -248,7 +261,7 @@ class Agent(Algorithm):
             with self._modes.inference(), seeded(seed):
                 act = Acting(self.actor, rng).policy(deterministic)
                 return self._envs.evaluate(
-                    act, episodes=num_eval_episodes, seed=seed, on_frame=on_frame
+                    act, env, how, episodes=num_eval_episodes, seed=seed, on_frame=on_frame
                 )
 
         return metered(play, self.backbone, self._meter) if self._meter else play()

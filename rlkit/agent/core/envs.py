@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import closing
 from dataclasses import dataclass, fields
 from typing import Any, cast
 
@@ -184,7 +185,22 @@ class Envs:
             return lambda *args: cast(Any, find_method(self._open(train), name))(*args)
         return find_method(self._open(train), name)
 
-    def evaluate(self, act: Any, **options: Any) -> Evaluation:
+    def evaluate(
+        self, act: Any, env: Any = None, how: Mapping[str, Any] | None = None, **options: Any
+    ) -> Evaluation:
+        """Plays on `env`, made with the `env_kwargs` and `wrappers` in `how`, or as usual."""
+        how = how or {}
+        if env is None and any(how.values()):
+            raise ConfigError("env_kwargs and wrappers apply to an env given here. Pass env too.")
+        if env is not None and (any(how.values()) or not names_recipe(env, self.evaluation_recipe)):
+            with closing(EnvSource(env, **how)) as given:
+                if _objects(given) & _objects(self._train.source):
+                    raise ConfigError(
+                        "env is the training env itself, and evaluating would break into its "
+                        "episodes. Pass a second env, or leave env out to play on copies."
+                    )
+                given.check_fit(self.obs, self.action).scale_as(self._train.source)
+                return evaluate(act, given, own=True, **options)
         source = self._open(self._test or self._train)
         if self._test:
             source.scale_as(self._train.source)
@@ -236,6 +252,14 @@ class Envs:
 
 def _is_object(env: Any) -> bool:
     return isinstance(env, list) or (hasattr(env, "step") and not isinstance(env, type))
+
+
+def _objects(source: EnvSource | None) -> set[int]:
+    """The identities of the envs that the user gave ready-made."""
+    if source is None or source.maker:
+        return set()
+    envs = source.borrow() if source.vector is None else [source.vector]
+    return {id(env.unwrapped) for env in envs}
 
 
 def _source(env: Any, num_envs: int | None, how: Mapping[str, Any]) -> EnvSource:

@@ -26,7 +26,11 @@ _RENAMED = {
     "policy_delay": "policy_every",
     "target_policy_noise": "target_noise",
 }
-_SIZE = "Give the storage its size: storage=UniformReplay(capacity=...)."
+_SIZE = (
+    "Give the storage its size: storage=UniformReplay(capacity=...), or as a setting, "
+    "storage.capacity=..."
+)
+_BUDGET = "Give the number of steps to train(), or as the setting steps."
 _STORAGE = "Choose the storage, as in storage={'name': 'hindsight'}."
 _SDE = "Choose a distribution for gSDE: 'state_dependent', or for SAC 'squashed_state_dependent'."
 #: Their options that are something else here.
@@ -39,6 +43,10 @@ ADVICE = {
     "sde_sample_freq": _SDE,
     "action_noise": "Choose the distribution, as in {'name': 'normal_noise', 'sigma': 0.1}.",
     "policy_kwargs": "Give hidden=(64, 64), activation='relu' or encoder= to the agent itself.",
+    "clip_range_vf": "The value loss is never clipped. Leave it out.",
+    "target_kl": "Epochs never stop early. Watch approx_kl, and lower lr or num_epochs.",
+    "total_timesteps": _BUDGET,
+    "n_timesteps": _BUDGET,
     "tensorboard_log": "Give run_dir=... and logger='tensorboard'.",
     "verbose": "Leave it out: train() shows progress in a terminal, or with progress=True.",
 }

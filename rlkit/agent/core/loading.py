@@ -9,11 +9,12 @@ from typing import Any
 from rlkit.agent.core import saving
 from rlkit.agent.core.base import Agent
 from rlkit.agent.core.envs import Envs
+from rlkit.agent.core.habits import our_name
 from rlkit.agent.core.placement import moved
 from rlkit.agent.core.vetting import check_state
 from rlkit.common.allowance import in_proportion
 from rlkit.common.errors import CheckpointError, ConfigError, RlkitError, RlkitWarning, suggest
-from rlkit.common.options import check_options, check_value
+from rlkit.common.options import check_options, check_value, declared_options
 from rlkit.common.slots import PLACEMENT
 from rlkit.plugin import registry
 from rlkit.plugin.specs import from_json, module_from_json
@@ -52,6 +53,7 @@ def load(
     try:
         _ask_for_code(header, env, agent, modules)
         cls, saved = _agent_class(header["agent"], agent), header["modules"]
+        _refuse_options(cls, modules)
         swaps = {"logger": modules.pop("logger")} if _replaces_logger(saved, modules) else {}
         if swaps:
             saved = {slot: data for slot, data in saved.items() if slot != "logger"}
@@ -124,6 +126,16 @@ def _ask_for_code(
         f"A checkpoint holds no code, and {facts}, with no registered name. Pass the like, which "
         f"gets the saved state: rlkit.load(path, {', '.join(arguments)})."
     )
+
+
+def _refuse_options(cls: type[Agent], given: Mapping[str, Any]) -> None:
+    options = {*declared_options(cls.Options)[0], "num_envs", "seed", "run_dir", "tag"}
+    for name in given:
+        if (ours := our_name(name, options)) in options:
+            raise ConfigError(
+                f"A loaded agent goes on as it was saved, so {name} cannot change. To start a new "
+                f"run from its networks, write rlkit.load(path).finetune({ours}=...)."
+            )
 
 
 def _agent_class(saved: Mapping[str, Any], given: type[Agent] | None) -> type[Agent]:
