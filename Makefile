@@ -93,7 +93,7 @@ format: setup
 	$(BIN)/ruff format .
 	$(BIN)/clang-format -i $(CXX_FILES)
 
-wheel-smoke: setup
+wheel-smoke:
 	PYTHON=$(PYTHON) bash .ci/wheel-smoke
 
 bench: .venv/.bench
