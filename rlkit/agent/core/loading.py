@@ -128,7 +128,7 @@ def _ask_for_code(
     )
 
 
-def _refuse_options(cls: type[Agent], given: Mapping[str, Any]) -> None:
+def _refuse_options(cls: Any, given: Mapping[str, Any]) -> None:
     options = {*declared_options(cls.Options)[0], "num_envs", "seed", "run_dir", "tag"}
     for name in given:
         if (ours := our_name(name, options)) in options:
