@@ -1,7 +1,8 @@
 """What on-policy algorithms share: a rollout, its advantages, and epochs of minibatches."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -220,13 +221,32 @@ class OnPolicyAgent(Agent):
         columns += [rows.mask, lesson.weight, targets.policy_weight, targets.reference_log_prob]
         size = int(np.count_nonzero(~lesson.lead_in))
         count = -(-size // (self.options.batch_size or size))
-        for update in (update for update, epochs in phases for _ in range(epochs)):
-            for chosen, obs, taken in steps.batches(columns, count, self._rollout.rng):
+        target_kl = getattr(self.options, "target_kl", None)
+        for update, epochs in phases:
+            passes = (steps.batches(columns, count, self._rollout.rng) for _ in range(epochs))
+            batches = chain.from_iterable(passes)
+            if target_kl and update == self.update:
+                batches = self._within(target_kl, batches)
+            for chosen, obs, taken in batches:
                 _, learned = self.run_update(update, Minibatch(obs, *taken))
                 if lesson.index is not None and update == self.update:
                     index, error = lesson.index[chosen], np.abs(targets.advantage[chosen])
                     rescore(self.actor, self._storage, index, error, learned, index >= 0)
         return targets.returns
+
+    def _within(self, target_kl: float, batches: Iterator[Any]) -> Iterator[Any]:
+        """The batches, until an update finds the policy too far from the one that acted."""
+        for batch in batches:
+            kls = self._stats.kls = []
+            yield batch
+            self._stats.kls = None
+            if not kls:
+                raise ConfigError(
+                    f"target_kl goes by approx_kl, which {type(self).__name__}'s update does not "
+                    "record. Call self.record(approx_kl=...) in it, or leave target_kl out."
+                )
+            if max(kls) > 1.5 * target_kl:  # the margin of Stable-Baselines3 and Spinning Up
+                return
 
     # The agent's own state.
 

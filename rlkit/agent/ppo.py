@@ -22,6 +22,7 @@ class GradientOptions(OnPolicyOptions):
 class PPOOptions(GradientOptions):
     clip_range: Scheduled = 0.2
     vf_coef: NonNegative = 0.5
+    target_kl: Positive | None = None  # the epochs end once approx_kl passes 1.5 times this
 
 
 class PPO(OnPolicyAgent):

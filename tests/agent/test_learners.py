@@ -45,6 +45,7 @@ IN_STEP = {"scheduler": None}  # under a scheduler, the order of the rows depend
 FALLING = {"lr": rlkit.Linear(2e-3, 1e-4, steps=70), "clip_range": rlkit.Linear(0.1, 0, steps=70)}
 CASES = {
     "ppo": (PPO, PENDULUM, NORMALIZED | FALLING),
+    "ppo with target_kl": (PPO, CART, {"target_kl": 1e-4, "lr": 3e-3}),
     "ppo with a GRU": (PPO, CART, {"planner": {"name": "recurrent", "span": 3, "plan_dim": 4}}),
     "a2c": (agents.A2C, CART, {"normalize_advantage": True}),
     "impala": (agents.IMPALA, CART, IN_STEP | {"storage": "uniform"}),

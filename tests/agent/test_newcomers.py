@@ -328,3 +328,16 @@ def test_an_exported_policy_warns_too_if_its_mask_is_left_out(tmp_path):
             assert rlkit.deploy.latency(policy, batch=batch, calls=1).batch == batch
     with pytest.warns(RlkitWarning, match="takes an action mask"):
         policy.act(obs)
+
+
+@pytest.mark.parametrize("name", ["lr", "steps", "episode_return", "eval_return"])
+def test_a_recorded_figure_neither_replaces_one_of_rlkits_nor_is_lost(name):
+    class Recording(PPO):
+        def update(self, batch):
+            super().update(batch)
+            self.record(**{name: -7.0})
+
+    with pytest.warns(RlkitWarning, match=f"recorded_{name}"):
+        metrics = small(Recording, "CartPole-v1", eval_every=256, num_eval_episodes=1).train(256)
+    assert metrics[f"recorded_{name}"] == -7
+    assert metrics[name] > 0

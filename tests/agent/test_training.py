@@ -338,3 +338,32 @@ def test_rlltes_log_interval_sets_the_rows_of_one_call(tmp_path):
     agent.train(6, log_interval=2)
     agent.train(6)
     assert [row["steps"] for row in read_metrics(tmp_path / "run")] == [0, 2, 4, 6, 12]
+
+
+def test_target_kl_ends_the_epochs_at_the_first_update_that_finds_the_policy_too_far():
+    def kls_of(**options):
+        class Watched(PPO):
+            def record(self, **figures):
+                seen.extend([figures["approx_kl"]] if "approx_kl" in figures else [])
+                super().record(**figures)
+
+        seen = []
+        agent = small(Watched, "CartPole-v1", lr=0.01, **options)
+        assert agent.train(64)["updates"] == len(seen)
+        return seen
+
+    free = kls_of()
+    limit = max(free) / 2
+    first = next(n for n, kl in enumerate(free) if kl > limit)
+    assert 0 < first < len(free) - 1
+    assert kls_of(target_kl=limit / 1.5) == free[: first + 1]
+    assert kls_of(target_kl=max(free)) == free
+
+
+def test_target_kl_is_refused_by_an_update_that_does_not_measure_it():
+    class Silent(PPO):
+        def update(self, batch):
+            self.optimizer.minimize(self.actor.value(batch.obs).square().mean())
+
+    with pytest.raises(ConfigError, match="does not record"):
+        small(Silent, "CartPole-v1", target_kl=0.01).train(64)

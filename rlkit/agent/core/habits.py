@@ -44,7 +44,6 @@ ADVICE = {
     "action_noise": "Choose the distribution, as in {'name': 'normal_noise', 'sigma': 0.1}.",
     "policy_kwargs": "Give hidden=(64, 64), activation='relu' or encoder= to the agent itself.",
     "clip_range_vf": "The value loss is never clipped. Leave it out.",
-    "target_kl": "Epochs never stop early. Watch approx_kl, and lower lr or num_epochs.",
     "total_timesteps": _BUDGET,
     "n_timesteps": _BUDGET,
     "tensorboard_log": "Give run_dir=... and logger='tensorboard'.",

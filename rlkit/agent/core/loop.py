@@ -1,6 +1,7 @@
 """The training loop, the same for every algorithm."""
 
 import math
+import warnings
 from contextlib import ExitStack
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
@@ -13,6 +14,7 @@ from rlkit.common.errors import (
     BackboneError,
     CheckpointError,
     RlkitError,
+    RlkitWarning,
     StorageError,
 )
 from rlkit.common.schedules import value_at
@@ -23,6 +25,8 @@ from rlkit.run.resources import MemoryGauge, Moment
 
 if TYPE_CHECKING:
     from rlkit.agent.core.base import Agent
+
+_OF_EVALUATIONS = ("eval_return", "eval_success_rate")
 
 
 class Loop:
@@ -196,15 +200,27 @@ class Loop:
 
     def _row(self, since: Moment, now: Moment) -> dict[str, float]:
         agent, steps = self.agent, now.steps
-        row = {"steps": steps, "updates": self.clock.updates, **self.stats.row()}
-        row["lr"] = value_at(agent.options.lr, steps)
+        totals = {"steps": steps, "updates": self.clock.updates, **self.stats.of_episodes()}
+        row = {"lr": value_at(agent.options.lr, steps)}
         for module in agent._assembly.modules.values():
             row.update(module.metrics())
         row["seconds"] = self.stats.seconds + now.time - self._mark.time
         row.update(agent._figures() | self._collector.metrics())
         row.update(now.since(since))
         row["memory_mb"] = self._memory.megabytes(self._collector.pids(), now.time)
-        return row
+        return totals | self._recorded({*totals, *row, *_OF_EVALUATIONS}) | row
+
+    def _recorded(self, taken: set[str]) -> dict[str, float]:
+        """The algorithm's figures, under names that no other figure has."""
+        figures = self.stats.of_updates()
+        for name in taken & figures.keys():
+            warnings.warn(
+                f"{type(self.agent).__name__} records {name}, but rlkit or a module has a figure "
+                f"of that name. The algorithm's is recorded_{name}. Give record() another name.",
+                RlkitWarning,
+                stacklevel=1,
+            )
+        return {f"recorded_{name}" if name in taken else name: x for name, x in figures.items()}
 
     def _save(self) -> None:
         if self.folder and self.agent._saved_at != self.clock.steps:
