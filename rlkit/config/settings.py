@@ -99,7 +99,17 @@ def traced_to(settings: Sequence[Setting]) -> Iterator[None]:
         origins = {s.origin: None for s in blamed or settings if blamed or _is_of(complaint, s)}
         if not origins:
             raise
-        raise ConfigError(f"{'; '.join(origins)}: {error}") from error
+        hint = next(filter(None, (_if_misplaced(complaint, s) for s in blamed)), "")
+        raise ConfigError(f"{'; '.join(origins)}: {error}{hint}") from error
+
+
+def _if_misplaced(complaint: str, setting: Setting) -> str:
+    """Advice for an unknown key in a file's table, which may be meant for the agent."""
+    slot, *rest = setting.key
+    in_table = slot in SLOTS and rest and re.search(r", line \d+$", setting.origin)
+    if not (in_table and " no " in complaint and repr(rest[0]) in complaint):
+        return ""
+    return f" Every line below [{slot}] belongs to it, so put the agent's options above it."
 
 
 def _mentions(complaint: str, setting: Setting) -> bool:

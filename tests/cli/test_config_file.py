@@ -137,3 +137,26 @@ def test_any_text_reads_as_toml_does_or_is_refused_by_line(read, pieces):
             read(text)
     else:
         assert [(setting.key, setting.value) for setting in read(text)] == wanted
+
+
+@pytest.mark.parametrize(
+    ("table", "line"),
+    [
+        ("[storage]\ncapacity = 100", "batch_size = 8"),
+        ('[storage]\nname = "prioritized"', "steps = 8"),
+        ("[logger]\nbest = true", "eval_every = 8"),
+    ],
+)
+def test_an_agents_option_below_a_table_is_told_to_go_above_it(cli, tmp_path, table, line):
+    (tmp_path / "run.toml").write_text(f"{table}\n{line}\n")
+    status, _, err = cli("train dqn CartPole-v1 --config run.toml")
+    assert status == 2
+    assert "run.toml, line 3" in err
+    assert "put the agent's options above it" in err
+
+
+def test_a_modules_unknown_option_in_a_flag_gets_no_advice_on_tables(cli):
+    status, _, err = cli("train dqn CartPole-v1 --set storage.batch_size=8")
+    assert status == 2
+    assert "has no option 'batch_size'" in err
+    assert "above it" not in err
