@@ -224,7 +224,7 @@ class OnPolicyAgent(Agent):
         target_kl = getattr(self.options, "target_kl", None)
         for update, epochs in phases:
             passes = (steps.batches(columns, count, self._rollout.rng) for _ in range(epochs))
-            batches = chain.from_iterable(passes)
+            batches: Iterator[Any] = chain.from_iterable(passes)
             if target_kl and update == self.update:
                 batches = self._within(target_kl, batches)
             for chosen, obs, taken in batches:

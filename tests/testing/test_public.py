@@ -31,10 +31,10 @@ def test_public_names_and_a_plugins_own_pass(tmp_path, code):
     ("code", "name"),
     [
         ("from rlkit.agent.core.loop import Loop", "rlkit.agent.core.loop.Loop"),
-        ("from rlkit.agent import saving", "rlkit.agent.core.saving"),
+        ("from rlkit.agent.core import saving", "rlkit.agent.core.saving"),
         ("from rlkit.common.options import declared_options", "declared_options"),
         ("import rlkit.agent.core.loop", "rlkit.agent.core.loop"),
-        ("import rlkit as r; r.agent.loop.Loop", "rlkit.agent.core.loop.Loop"),
+        ("import rlkit as r; r.agent.core.loop.Loop", "rlkit.agent.core.loop.Loop"),
         ("import rlkit; rlkit.agent.core.loop.Loop(1).run()", "rlkit.agent.core.loop.Loop"),
         ("from rlkit.agent.core.loop import *", "rlkit.agent.core.loop"),
         ("importlib.import_module('rlkit.agent.core.loop')", "rlkit.agent.core.loop"),
