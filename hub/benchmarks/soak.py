@@ -7,7 +7,7 @@ two workers, always the same, so that a leak in the other has the whole run to s
 The rule: drop the samples taken before the cold tier is full, and the first fifth of the run. Of
 the rest, the median of the last third may exceed that of the first third by `ALLOWED` at most.
 metrics.jsonl grows by design, and is not counted. The exit status is 1 if the rule is broken.
-`--leak` plants a leak of every kind, and then it is 1 unless each breaks the rule.
+`--leak` plants a leak of every kind, and then it is 1 unless each breaks the rule. It needs Linux.
 
     python hub/benchmarks/soak.py [AGENT ...] [--minutes 30] [--leak]
 """
@@ -102,6 +102,13 @@ def last_row(folder: Path) -> Row:
     return {}
 
 
+def held_mib(process: psutil.Process) -> float:
+    """Without libraries' pages, which the kernel drops at will, and so could hide a leak."""
+    lines = Path(f"/proc/{process.pid}/status").read_text().splitlines()
+    kinds = ("RssAnon:", "RssShmem:", "VmSwap:")
+    return sum(int(line.split()[1]) for line in lines if line.startswith(kinds)) / 2**10
+
+
 def sample(trainer: psutil.Process, folder: Path) -> Row:
     """Raises OSError or psutil.Error if a file or a process goes meanwhile."""
     family, row = [trainer, *trainer.children(recursive=True)], last_row(folder)
@@ -109,7 +116,7 @@ def sample(trainer: psutil.Process, folder: Path) -> Row:
     return {
         "steps": row.get("steps", 0),
         "full": row.get("cold_size") == COLD,
-        "memory_mb": round(sum(p.memory_info().rss for p in family) / 2**20, 2),
+        "memory_mb": round(sum(map(held_mib, family)), 2),
         "files": len(files),
         "disk_kb": sum({file.st_ino: file.st_size for file in files}.values()) // 2**10,
         "descriptors": sum(p.num_fds() for p in family),
