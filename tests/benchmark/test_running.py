@@ -177,7 +177,7 @@ def test_a_folder_whose_env_cannot_be_made_here_is_left_as_it_is(tmp_path, monke
     with monkeypatch.context() as patch:
         spec = dataclasses.replace(gym.spec(CART), id="Elsewhere-v0")
         patch.setitem(gym.registry, spec.id, spec)
-        small("Elsewhere-v0").run(tmp_path, timeout=0.01)
+        small("Elsewhere-v0", steps=10**6).run(tmp_path, timeout=0.01)
     before = (tmp_path / "results.jsonl").read_bytes()
     with pytest.raises(ConfigError, match=r"Nothing was run.\n.*no env called 'Elsewhere-v0'"):
         Benchmark.from_folder(tmp_path).run(tmp_path, retry=True)
@@ -258,14 +258,23 @@ def test_a_stopped_benchmark_resumes_to_the_same_networks(tmp_path, stop):
     assert all(torch.equal(resumed[name], x) for name, x in unbroken.state_dict().items())
 
 
-def test_new_settings_replace_a_run_that_failed_before_it_began(tmp_path):
-    (run,) = small().run(tmp_path, timeout=0.01)
-    assert run.status == "failed"
-    stale = small(set=SMALL | {"lr": "Linear(1e-3, 0, steps=8)"})
-    results = stale.run(tmp_path)
+def test_new_settings_replace_a_run_that_failed_before_it_began(tmp_path, monkeypatch):
+    out, mended, here = tmp_path / "b", tmp_path / "mended", os.getpid()
+
+    def make():
+        if os.getpid() != here and not mended.exists():
+            raise OSError("no licence")
+        return gym.make(CART).unwrapped
+
+    monkeypatch.setitem(gym.registry, "Shy-v0", gym.envs.registration.EnvSpec("Shy-v0", make))
+    (run,) = small("Shy-v0").run(out)
+    assert (run.status, "no licence" in run.error) == ("failed", True)
+    mended.touch()
+    stale = small("Shy-v0", set=SMALL | {"lr": "Linear(1e-3, 0, steps=8)"})
+    results = stale.run(out)
     assert [run.status for run in results] == ["done"]
     assert any("teach nothing" in note for note in results.notes)
-    assert "teach nothing" in (tmp_path / "runs/ppo" / CART / "1.log").read_text()
+    assert "teach nothing" in (out / "runs/ppo/Shy-v0/1.log").read_text()
 
 
 def test_a_run_that_an_error_ended_is_read_as_failed(tmp_path):

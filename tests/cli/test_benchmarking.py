@@ -28,7 +28,7 @@ def test_one_command_leaves_scores_a_verdict_and_a_report(cli):
 
 
 def test_failed_runs_are_shown_and_give_status_1(cli):
-    line = "benchmark --agent ppo --task CartPole-v1 --seeds 1 --timeout 0.01 --out b"
+    line = "benchmark --agent ppo --task CartPole-v1 --steps 1e6 --seeds 1 --timeout 0.01 --out b"
     status, _, err = cli(line)
     assert status == 1
     assert "FAILED. It was stopped at the limit" in err
