@@ -65,7 +65,8 @@ CASES = {
     "ddpg": (agents.DDPG, PENDULUM, {}),
     "td3": (agents.TD3, PENDULUM, {"tau": 0.3}),
     "drqv2": (agents.DrQv2, Pictures, {"augmentation": "shift", "lr": 1e-3}),
-    "a user's own": (Centred, CART, {"vf_coef": 0}),
+    # The critic's bias has no gradient but rounding, which a small eps would make a whole step.
+    "a user's own": (Centred, CART, {"vf_coef": 0, "adam_eps": 1e-2}),
 }
 
 
